@@ -1,0 +1,3 @@
+from duetime._cli.main import main
+
+main()

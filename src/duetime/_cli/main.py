@@ -1,0 +1,33 @@
+"""The `duetime` command."""
+
+import sys
+
+import typer
+
+from duetime import DuetimeError
+from duetime._cli import backfill, processes, status
+from duetime._cli.output import BAD_INPUT, WORK_FAILED
+from duetime._worker.supervisor import StartFailed
+
+cli = typer.Typer(
+    help="Jobs on time, and rules with backfills, on Redis or Valkey.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would show local variables, such as a URL
+)
+cli.command()(processes.dev)
+cli.command()(processes.worker)
+cli.command()(processes.producer)
+cli.command()(status.status)
+cli.add_typer(backfill.cli, name="backfill")
+
+
+def main() -> None:
+    try:
+        cli(prog_name="duetime")
+    except DuetimeError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except StartFailed as error:
+        print(f"Error: the app did not start: {error}.", file=sys.stderr)
+        sys.exit(WORK_FAILED)

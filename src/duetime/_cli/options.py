@@ -1,0 +1,22 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+Url = Annotated[
+    str | None,
+    Option(
+        "--url",
+        metavar="URL",
+        help="The server. By default $DUETIME_URL, else this project's private one.",
+    ),
+]
+Namespace = Annotated[
+    str | None,
+    Option("--namespace", metavar="NAME", help="By default $DUETIME_NAMESPACE, else duetime."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+AppPath = Annotated[
+    str, Argument(metavar="APP", help="module:attribute, importable from the current folder.")
+]

@@ -1,0 +1,111 @@
+"""`duetime dev`, `worker` and `producer`"""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from duetime import App, InvalidInput
+from duetime._cli.options import AppPath, Namespace, Url
+from duetime._cli.output import WORK_FAILED
+from duetime._store.address import DEV_FOLDER
+from duetime._store.private_server import private_server
+from duetime._worker.log import log_to_stderr, logger
+from duetime._worker.messages import Assignment
+from duetime._worker.options import check_worker_options
+from duetime._worker.supervisor import Supervisor
+
+Concurrency = Annotated[int, Option(metavar="N", help="Jobs that each process runs at once.")]
+Processes = Annotated[int, Option(metavar="N", help="Worker processes.")]
+Queues = Annotated[
+    list[str] | None,
+    Option("--queue", metavar="NAME", help="Serve only this queue. May be repeated."),
+]
+Lease = Annotated[str, Option(metavar="DURATION", help="How long a silent worker keeps its jobs.")]
+Grace = Annotated[
+    str, Option(metavar="DURATION", help="How long running jobs get after SIGTERM or Ctrl-C.")
+]
+
+
+def worker(
+    app: AppPath,
+    concurrency: Concurrency = 32,
+    processes: Processes = 1,
+    queues: Queues = None,
+    lease: Lease = "10s",
+    grace: Grace = "25s",
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
+    """Run an app's jobs in supervised worker processes."""
+    options = check_worker_options(concurrency, queues or None, lease, grace)
+    log_to_stderr()
+    Supervisor(Assignment(app, url, namespace, options), processes).run()
+
+
+def producer(url: Url = None, namespace: Namespace = None) -> None:
+    """Only move due jobs to their queues, for when workers scale to zero."""
+    log_to_stderr()
+    App(url, namespace=namespace).producer().run()
+
+
+def dev(
+    app: AppPath,
+    command: Annotated[
+        list[str] | None,
+        Argument(metavar="[-- COMMAND]", help="Run this once the workers are up, then stop."),
+    ] = None,
+    concurrency: Concurrency = 32,
+    processes: Processes = 1,
+    queues: Queues = None,
+    lease: Lease = "10s",
+    grace: Grace = "25s",
+    url: Annotated[str | None, Option(help="Use this server, and start none.")] = None,
+    namespace: Namespace = None,
+) -> None:
+    """Run a private server, with its data in .duetime/, and a worker."""
+    options = check_worker_options(concurrency, queues or None, lease, grace)
+    if command and not shutil.which(command[0]):
+        raise InvalidInput(f"There is no program {command[0]!r} to run.")
+    log_to_stderr("brief")
+    with ExitStack() as stack:
+        if not url:
+            url = stack.enter_context(private_server(Path.cwd() / DEV_FOLDER))
+            logger.info("A private server is running. Programs in this folder find it unaided")
+            if os.environ.get("DUETIME_URL") and not command:
+                logger.warning(
+                    "DUETIME_URL is set: unset it for programs to use the private server"
+                )
+        supervisor = Supervisor(Assignment(app, url, namespace, options, "brief"), processes)
+        if not command:
+            supervisor.run()
+            return
+        settings = {"DUETIME_URL": url} | ({"DUETIME_NAMESPACE": namespace} if namespace else {})
+        raise Exit(_run_beside(supervisor, command, os.environ | settings))
+
+
+def _run_beside(supervisor: Supervisor, command: list[str], environment: dict[str, str]) -> int:
+    started: list[subprocess.Popen[bytes]] = []
+
+    def stop_after_command() -> None:
+        started[0].wait()
+        supervisor.stop()
+
+    def start_command() -> None:
+        sys.stderr.flush()
+        started.append(subprocess.Popen(command, env=environment))
+        threading.Thread(target=stop_after_command, daemon=True).start()
+
+    try:
+        supervisor.run(on_started=start_command)
+    finally:
+        for process in started:
+            process.terminate()
+    code = started[0].wait() if started else WORK_FAILED
+    return code if code >= 0 else WORK_FAILED

@@ -1,0 +1,1 @@
+"""What an app calls: App, tasks, jobs and backfills."""

@@ -1,0 +1,73 @@
+"""The attempt that is running, as its task sees it."""
+
+from contextvars import ContextVar
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from duetime._model.errors import DuetimeError
+from duetime._model.instants import to_datetime
+from duetime._store.stored import Record, State
+
+if TYPE_CHECKING:
+    from duetime._client.task import AnyTask
+
+
+class JobContext(msgspec.Struct, eq=False):
+    """What `current()` returns.
+
+    `state` is what the app's lifespan yielded. `cancelled` turns true when the job should stop:
+    a plain `def` cannot be interrupted, so a long one checks it.
+    """
+
+    job_id: str
+    state: Any
+    _task: "AnyTask"
+    _record: Record
+    _past: State | None
+    cancelled: bool = False
+    _is_over: bool = False
+
+    def __repr__(self) -> str:
+        return f"<JobContext of job {self.job_id} of {self.task}, attempt {self.attempt}>"
+
+    @property
+    def task(self) -> str:
+        """The task's name."""
+        return self._record.task
+
+    @property
+    def attempt(self) -> int:
+        """Counts from 1. An attempt that was lost with its worker counts too."""
+        return self._past.attempts + 1 if self._past else 1
+
+    @property
+    def is_last_attempt(self) -> bool:
+        """Whether a failure now would be final."""
+        return self._failures >= self._task._settings.retries
+
+    @property
+    def due_at(self) -> datetime:
+        """When this attempt was due."""
+        history = self._past and self._past.history
+        return to_datetime(history.due if history else self._record.due)
+
+    @property
+    def meta(self) -> dict[str, str]:
+        """What was given as `meta` at enqueue."""
+        return (self._record.extras and self._record.extras.meta) or {}
+
+    @property
+    def _failures(self) -> int:
+        return self._past.history.failures if self._past and self._past.history else 0
+
+
+running_job: ContextVar[JobContext | None] = ContextVar("duetime_job", default=None)
+
+
+def current() -> JobContext:
+    """The context of the job that is running this code."""
+    if context := running_job.get():
+        return context
+    raise DuetimeError("current() works only inside a task that a worker is running.")

@@ -1,0 +1,90 @@
+"""Whether a value that has been through the codec is still what its sender gave."""
+
+import dataclasses
+from collections.abc import Collection
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from duetime._model.errors import brief
+
+DEEPEST = 100
+ATOMS = frozenset({int, str, bool, bytes, float, type(None)})
+
+
+class Unfit(Exception):
+    """A value cannot travel. The text says why, and the caller adds which value."""
+
+
+class Comparison:
+    """Raises `Unfit` at the first difference. A changed UTC offset is only noted."""
+
+    def __init__(self) -> None:
+        self.lost_offset = False
+
+    def check(self, sent: Any, arrived: Any, depth: int = 0) -> None:
+        kind = type(sent)
+        if kind is not type(arrived) and (kind, type(arrived)) not in _SERVES_FOR:
+            raise Unfit(
+                f"the {kind.__name__} {brief(sent)} would arrive as {type(arrived).__name__}; "
+                "annotate it with its exact type"
+            )
+        if kind in ATOMS or kind is Decimal:
+            is_same = sent == arrived or repr(sent) == repr(arrived)  # NaN is not equal to itself
+        elif kind is datetime:
+            is_same = self._is_same_instant(sent, arrived)
+        elif (parts := _parts(sent)) is None:
+            is_same = sent == arrived
+        else:
+            is_same = self._check_parts(parts, _parts(arrived) or (), depth + 1)
+        if not is_same:
+            raise Unfit(f"{brief(sent)} would arrive as {brief(arrived)}")
+
+    def _is_same_instant(self, sent: datetime, arrived: datetime) -> bool:
+        sent_offset, arrived_offset = sent.utcoffset(), arrived.utcoffset()
+        if sent_offset is None or arrived_offset is None:
+            return sent == arrived
+        self.lost_offset |= sent_offset != arrived_offset
+        # `==` is always false across zones for a time that a clock change repeats.
+        difference = sent.replace(tzinfo=None) - arrived.replace(tzinfo=None)
+        return difference == sent_offset - arrived_offset
+
+    def _check_parts(self, sent: Collection[Any], arrived: Collection[Any], depth: int) -> bool:
+        if depth > DEEPEST:
+            raise Unfit(f"it is nested more than {DEEPEST} levels deep")
+        if len(sent) != len(arrived):
+            return False
+        kinds = list(map(type, sent))
+        if ATOMS.issuperset(kinds) and kinds == list(map(type, arrived)) and sent == arrived:
+            return True
+        for sent_part, arrived_part in zip(sent, arrived, strict=True):
+            self.check(sent_part, arrived_part, depth)
+        return True
+
+
+_SERVES_FOR = {(int, float), (tuple, list)}
+
+
+def _parts(value: Any) -> Collection[Any] | None:
+    """The members of a container or record, in an order that survives the codec."""
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=_order_in_set)
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.astuple(value)
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    if hasattr(value, "__pydantic_fields_set__"):
+        fields = [getattr(value, name) for name in type(value).model_fields]
+        return [*fields, value.__pydantic_extra__, value.__pydantic_private__]
+    return None
+
+
+def _order_in_set(member: object) -> tuple[int, str]:
+    # Equal values hash alike; the text parts the few unequal ones that do, such as -1 and -2.
+    return hash(member), repr(member)

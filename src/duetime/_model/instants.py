@@ -1,0 +1,51 @@
+"""Instants, as users give them and as whole milliseconds since the Unix epoch."""
+
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import TypeAlias
+
+from duetime._model.errors import InvalidInput, brief
+
+Instant: TypeAlias = datetime | str
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_EARLIEST = (datetime(1, 1, 2, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+_LATEST = (datetime(9999, 12, 31, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+
+
+def _parse(text: str) -> date | str:
+    for kind in (date, datetime):
+        with suppress(ValueError):
+            return kind.fromisoformat(text.strip().upper())
+    return text
+
+
+def instant_millis(value: object, name: str, date_zone: tzinfo | None = None) -> int:
+    """Return the instant in ms, rounded up. With `date_zone`, a bare date is midnight there."""
+    moment = _parse(value) if isinstance(value, str) else value
+    if not isinstance(moment, datetime):
+        if not isinstance(moment, date):
+            raise InvalidInput(
+                f"{name}: {brief(value)} is not a time. Give an aware datetime, "
+                'or ISO 8601 text such as "2027-01-04T09:30:00Z".'
+            )
+        moment = datetime.combine(moment, time(), date_zone)
+    if moment.utcoffset() is None:
+        local = moment.isoformat()
+        raise InvalidInput(
+            f'{name}: {local} has no time zone. Add one: "{local}Z" for UTC, an offset as in '
+            f'"{local}+01:00", or datetime(..., tzinfo=ZoneInfo("Europe/Warsaw")).'
+        )
+    millis = -((_EPOCH - moment) // _MILLISECOND)
+    if not _EARLIEST <= millis <= _LATEST:
+        raise InvalidInput(f"{name}: give a time between 0001-01-02 and 9999-12-31.")
+    return millis
+
+
+def to_datetime(millis: int) -> datetime:
+    return _EPOCH + _MILLISECOND * millis
+
+
+def format_instant(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

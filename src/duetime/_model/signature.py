@@ -1,0 +1,191 @@
+"""A function's arguments and result, on their way between the caller and the worker.
+
+Arguments travel as one array: the keyword arguments or nil, then the positional ones.
+"""
+
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec import Raw
+
+from duetime._model.codec import (
+    ANY,
+    LARGEST,
+    Codec,
+    check_size,
+    decode_other,
+    encode_unchecked,
+    pack,
+)
+from duetime._model.errors import InvalidInput, brief
+from duetime._model.fidelity import Comparison, Unfit
+
+Arguments: TypeAlias = tuple[Sequence[Any], dict[str, Any]]
+_Plan: TypeAlias = list[tuple[str, Codec]]
+
+_split = msgspec.msgpack.Decoder(list[Raw]).decode
+_split_keywords = msgspec.msgpack.Decoder(dict[str, Raw] | None).decode
+_Kind = inspect.Parameter
+
+
+def _join(values: list[Raw], keywords: Mapping[str, object]) -> bytes:
+    """`values` are the positional arguments, then one for each of `keywords`."""
+    count = len(values) - len(keywords)
+    named = dict(zip(keywords, values[count:], strict=True))
+    return check_size(encode_unchecked([named or None, *values[:count]]))
+
+
+def _each(convert: Callable[[Codec, Any], Any], plan: _Plan, values: Iterable[object]) -> list[Any]:
+    converted = []
+    for (name, codec), value in zip(plan, values, strict=True):
+        try:
+            converted.append(convert(codec, value))
+        except Unfit as error:
+            raise Unfit(f"argument {brief(name)}: {error}") from error.__cause__
+    return converted
+
+
+def _encode(codec: Codec, value: object) -> Raw:
+    return Raw(codec.encode(value))
+
+
+def _encode_loosely(codec: Codec, value: object) -> Raw:
+    data = check_size(encode_unchecked(value))
+    arrived = codec.decode(data)
+    Comparison().check(arrived, arrived)  # holds it to the limit on nesting
+    return Raw(data)
+
+
+def _unnamed_plan(count: int, keywords: tuple[str, ...]) -> _Plan:
+    return [(name, ANY) for name in (*map(str, range(count)), *keywords)]
+
+
+def _decode(
+    payload: bytes | Raw, plan_for: Callable[[int, tuple[str, ...]], _Plan]
+) -> tuple[list[Any], dict[str, Any]]:
+    first, *positional = _split(payload)
+    named = _split_keywords(first) or {}
+    count = len(positional)
+    values = _each(Codec.decode, plan_for(count, tuple(named)), [*positional, *named.values()])
+    return values[:count], dict(zip(named, values[count:], strict=True))
+
+
+def encode_by_name(task: str, args: Sequence[object], kwargs: Mapping[str, object]) -> bytes:
+    """For a task whose function is elsewhere: the worker does the checking."""
+    if not isinstance(args, list | tuple):
+        raise InvalidInput(f"args: give a list, not {brief(args)}.")
+    if not (isinstance(kwargs, Mapping) and all(type(name) is str for name in kwargs)):
+        raise InvalidInput(f"kwargs: give a dict with text keys, not {brief(kwargs)}.")
+    try:
+        plan = _unnamed_plan(len(args), tuple(kwargs))
+        return _join(_each(_encode_loosely, plan, [*args, *kwargs.values()]), kwargs)
+    except Unfit as error:
+        raise InvalidInput(f"{task}: {error}") from error.__cause__
+
+
+def decode_untyped(payload: bytes | Raw) -> tuple[list[Any], dict[str, Any]]:
+    return _decode(payload, _unnamed_plan)
+
+
+class Signature:
+    """Annotations are resolved on first use, when the names they refer to exist."""
+
+    def __init__(self, function: Callable[..., Any], task: str) -> None:
+        self._function = function
+        self._task = task
+        self.parameters = inspect.signature(function)
+        self._plan = lru_cache(maxsize=64)(self._make_plan)
+        # Types of positional arguments that have passed, and would with any value.
+        self._safe_calls: set[tuple[type, ...]] = set()
+
+    def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
+        kinds = tuple(map(type, args))
+        if not kwargs and kinds in self._safe_calls:
+            try:
+                if len(payload := pack((None, *args))) <= LARGEST:
+                    return payload
+            except (OverflowError, UnicodeError):
+                pass  # the careful way below names the parameter
+        try:
+            plan = self._plan(len(args), tuple(kwargs))
+            payload = _join(_each(_encode, plan, [*args, *kwargs.values()]), kwargs)
+        except Unfit as error:
+            raise InvalidInput(f"{self._task}: {error}") from error.__cause__
+        is_safe = all(
+            kind in codec.safe_types for kind, (_, codec) in zip(kinds, plan, strict=False)
+        )
+        if is_safe and not kwargs and len(self._safe_calls) < 64:
+            self._safe_calls.add(kinds)
+        return payload
+
+    def decode(self, payload: bytes | Raw) -> Arguments:
+        """Raises `Unfit` if the arguments no longer suit the function."""
+        try:
+            return self._decode_positional(payload)[1:], {}
+        except Exception:
+            return _decode(payload, self._plan)
+
+    def check_takes_run(self) -> None:
+        """A rule's function takes its `Run`, or nothing."""
+        try:
+            self.parameters.bind(*[None] * self.takes_run)
+        except TypeError as error:
+            raise InvalidInput(
+                f"{self._task}: a rule takes a Run, or no parameter at all ({error})."
+            ) from None
+
+    @cached_property
+    def takes_run(self) -> bool:
+        kinds = {each.kind for each in self.parameters.parameters.values()}
+        return bool(kinds - {_Kind.KEYWORD_ONLY, _Kind.VAR_KEYWORD})
+
+    @cached_property
+    def result(self) -> Codec:
+        return self._codec(self.parameters.return_annotation)
+
+    @cached_property
+    def _decode_positional(self) -> Callable[[bytes | Raw], tuple[Any, ...]]:
+        """One call that decodes the commonest shape: every parameter, given by position."""
+        try:
+            plan = self._plan(len(self.parameters.parameters), ())
+            shape = tuple.__class_getitem__((None, *(codec.annotation for _, codec in plan)))
+            return msgspec.msgpack.Decoder(shape, dec_hook=decode_other).decode
+        except (Unfit, TypeError, NameError):
+            return msgspec.msgpack.Decoder(tuple[()]).decode  # matches no payload
+
+    @cached_property
+    def _codecs(self) -> dict[str, Codec]:
+        parameters = self.parameters.parameters
+        return {name: self._codec(each.annotation) for name, each in parameters.items()}
+
+    def _codec(self, annotation: Any) -> Codec:
+        if annotation is inspect.Signature.empty:
+            return ANY
+        holder = SimpleNamespace(__annotations__={"value": annotation})
+        scope = getattr(inspect.unwrap(self._function), "__globals__", {})
+        try:
+            return Codec(typing.get_type_hints(holder, scope, include_extras=True)["value"])
+        except (NameError, AttributeError, TypeError, SyntaxError) as error:
+            return Codec(note=f" (its annotation cannot be read at run time: {error})")
+
+    def _make_plan(self, count: int, keywords: tuple[str, ...]) -> _Plan:
+        """The parameter that each value of a call of this shape goes to."""
+        places = {name: count + at for at, name in enumerate(keywords)}
+        try:
+            bound = self.parameters.bind(*range(count), **places)
+        except TypeError as error:
+            raise Unfit(f"{error}; it takes {self.parameters}") from None
+        plan: dict[int, tuple[str, Codec]] = {}
+        for name, given in bound.arguments.items():
+            kind, codec = self.parameters.parameters[name].kind, self._codecs[name]
+            if kind is _Kind.VAR_KEYWORD:
+                plan |= {place: (keyword, codec) for keyword, place in given.items()}
+            else:
+                taken = given if kind is _Kind.VAR_POSITIONAL else [given]
+                plan |= dict.fromkeys(taken, (name, codec))
+        return [plan[place] for place in range(len(plan))]

@@ -1,0 +1,18 @@
+-- renew: extends the leases of those workers that still have one
+-- ARGV     worker ids
+-- Returns  how many were renewed
+-- flags: allow-oom
+-- include: upkeep
+local renewed = 0
+for _, id in ipairs(ARGV) do
+  local worker = load_worker(id)
+  if worker then
+    call("ZADD", keys.leases, real_now + worker.lease, id)
+    call("HDEL", worker.key, "spared")
+    renewed = renewed + 1
+  end
+end
+-- Heartbeats show that the server is in reach even while every event loop is blocked.
+if renewed > 0 then upkeep() end
+ring_bells()
+return renewed

@@ -1,0 +1,31 @@
+"""An operation is a generator, written once, that the sync and the async runner both drive."""
+
+from collections.abc import Generator
+from typing import Any, TypeAlias, TypeVar
+
+import msgspec
+
+from duetime._store.scripts import Script, load_script
+
+T = TypeVar("T")
+Argument: TypeAlias = bytes | str | int
+
+
+class Request(msgspec.Struct):
+    """A script with its arguments, or a plain command that may wait `blocks_for` seconds."""
+
+    script: Script | None
+    arguments: tuple[Argument, ...]
+    blocks_for: float = 0
+
+
+# It yields a request and is sent the reply, or yields a number of seconds to pause.
+Operation: TypeAlias = Generator[Request | float, Any, T]
+
+
+def script(name: str, *arguments: Argument) -> Request:
+    return Request(load_script(name), arguments)
+
+
+def command(*words: Argument, blocks_for: float = 0) -> Request:
+    return Request(None, words, blocks_for)

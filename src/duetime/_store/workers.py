@@ -1,0 +1,138 @@
+"""What a worker, a supervisor or a producer asks of the server."""
+
+import re
+from collections.abc import Collection
+from typing import Literal, NamedTuple, TypeAlias
+
+import msgspec
+
+from duetime._model.options import Retention
+from duetime._model.rules import RuleDefinition
+from duetime._store.delivery import Forbidden
+from duetime._store.requests import Operation, command, script
+from duetime._store.stored import Record, State, pack
+
+# A "solo" worker is a supervised process that runs one suspect job.
+WorkerKind: TypeAlias = Literal["supervised", "unsupervised", "solo"]
+Verb: TypeAlias = Literal["again", "retry", "fail", "snooze", "release", "decline", "park"]
+
+_BELL_SECONDS = 10
+
+
+class Profile(msgspec.Struct):
+    kind: WorkerKind
+    host: str
+    pid: int
+    concurrency: int
+    lease: int
+    queues: list[str] | None
+
+
+class Membership(NamedTuple):
+    """The keys that a worker uses outside scripts."""
+
+    payloads: bytes
+    own_bell: list[bytes]
+    live_bells: list[bytes]
+    backfill_bells: list[bytes]
+
+
+class Outcome(NamedTuple):
+    """How an attempt ended, unless it completed. lua/lib/outcomes.lua explains the verbs."""
+
+    job_id: str
+    verb: Verb
+    error: tuple[str, str, str] | None = None
+    due_kind: str = "d"
+    due_millis: int = 0
+
+
+class Report(NamedTuple):
+    completed: list[str]
+    results: list[bytes]
+    outcomes: list[Outcome]
+
+
+class Room(NamedTuple):
+    """Free slots, and how many of them may go to backfill runs and to jobs long passed over."""
+
+    free: int
+    backfill: int
+    aged: int
+
+
+class ExchangeReply(msgspec.Struct, array_like=True):
+    """`wait_us` is the time to the next due job, or -1. `states` has only jobs with a past."""
+
+    wait_us: int
+    live_left: bool
+    backfill_left: bool
+    has_suspects: bool
+    cancels: list[str]
+    damaged: list[str]
+    aged: list[str]
+    ids: list[str]
+    records: list[Record]
+    states: dict[str, State]
+
+
+_decode_reply = msgspec.msgpack.Decoder(ExchangeReply).decode
+
+
+def _memory_cap() -> Operation[int]:
+    try:
+        info = yield command("INFO", "memory")
+    except Forbidden:
+        return 0
+    found = re.search(rb"^maxmemory:(\d+)", info, re.MULTILINE)
+    return int(found[1]) if found else 0
+
+
+def join(
+    worker_id: str,
+    last_exchange: int,
+    profile: Profile,
+    tasks: Collection[str],
+    rules: Collection[RuleDefinition],
+    retention: Retention,
+) -> Operation[Membership]:
+    finished, failed, size = retention.limits()
+    if cap := (yield from _memory_cap()):
+        size = min(size, cap // 8)
+    published = (profile, list(tasks), list(rules), (finished, failed, size))
+    return Membership(*(yield script("join", worker_id, last_exchange, *map(pack, published))))
+
+
+def exchange(
+    worker_id: str, number: int, room: Room, report: Report
+) -> Operation[ExchangeReply | None]:
+    """Returns None if the worker has been given up for dead."""
+    header = pack((worker_id, number, *room, report.completed, report.outcomes))
+    reply = yield script("exchange", header, *report.results)
+    return None if reply == b"lease_lost" else _decode_reply(reply)
+
+
+def wait_for_ring(bells: list[bytes]) -> Operation[bool]:
+    return bool((yield command("BZPOPMIN", *bells, _BELL_SECONDS, blocks_for=_BELL_SECONDS)))
+
+
+def read_payload(membership: Membership, job_id: str) -> Operation[bytes | None]:
+    payload: bytes | None = yield command("HGET", membership.payloads, job_id)
+    return payload
+
+
+def is_idle(worker_id: str) -> Operation[bool]:
+    return bool((yield script("is_idle", worker_id)) == b"idle")
+
+
+def renew(worker_ids: Collection[str]) -> Operation[None]:
+    yield script("renew", *worker_ids)
+
+
+def leave(worker_id: str, crash: str = "") -> Operation[None]:
+    yield script("leave", worker_id, crash)
+
+
+def produce() -> Operation[int]:
+    """Returns the microseconds until there is more to do, or -1."""
+    return int((yield script("produce")))

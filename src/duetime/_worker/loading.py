@@ -1,0 +1,32 @@
+"""Finds the user's App from `module:attribute`."""
+
+import importlib
+import os
+import sys
+
+from duetime._client.app import App
+from duetime._model.errors import InvalidInput, brief
+
+
+def load_app(path: str) -> App:
+    """An error inside the user's module is theirs to see, so it passes through."""
+    module_name, _, attribute = path.partition(":")
+    if not (
+        attribute and all(part.isidentifier() or "-" in part for part in module_name.split("."))
+    ):
+        raise InvalidInput(f"APP is module:attribute, as in tasks:app, not {brief(path)}.")
+    sys.path.insert(0, os.getcwd())
+    try:
+        found: object = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        raise InvalidInput(
+            f"There is no module {module_name!r} to import from {os.getcwd()}. "
+            "Give it as in an import, without .py, and run duetime from the project's folder."
+        ) from None
+    for name in attribute.split("."):
+        found = getattr(found, name, None)
+    if not isinstance(found, App):
+        raise InvalidInput(f"Module {module_name!r} has no duetime App named {attribute!r}.")
+    return found

@@ -1,0 +1,59 @@
+"""A worker's standing with the server: joining, numbered exchanges, and leaving."""
+
+import os
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from duetime._client.app import App
+from duetime._model.errors import ServerUnavailable
+from duetime._store import workers
+from duetime._store.requests import Operation
+from duetime._store.workers import ExchangeReply, Membership, Profile, Report, Room, WorkerKind
+from duetime._worker.log import logger
+from duetime._worker.options import WorkerOptions
+from duetime._worker.outage import Outage, persist
+
+T = TypeVar("T")
+
+
+def new_worker_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Member:
+    keys: Membership
+
+    def __init__(self, app: App, options: WorkerOptions, worker_id: str, kind: WorkerKind) -> None:
+        self.app, self.id = app, worker_id
+        self.link = app._link.twin()
+        self.profile = Profile(
+            kind=kind,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            concurrency=1 if kind == "solo" else options.concurrency,
+            lease=round(options.lease * 1000),
+            queues=options.queues,
+        )
+        self._outage = Outage()
+        self._exchanges = 0
+
+    def join(self) -> Operation[None]:
+        app = self.app
+        self.keys = yield from workers.join(
+            self.id, self._exchanges, self.profile, app._tasks, app._rules.values(), app._retention
+        )
+
+    def ask(self, operation: Callable[[], Operation[T]]) -> Awaitable[T]:
+        return self.link.arun(persist(operation, self._outage))
+
+    def exchange(self, room: Room, report: Report) -> Awaitable[ExchangeReply | None]:
+        self._exchanges += 1
+        return self.ask(lambda: workers.exchange(self.id, self._exchanges, room, report))
+
+    async def leave(self) -> None:
+        try:
+            await self.link.arun(workers.leave(self.id))
+        except ServerUnavailable as error:
+            logger.warning("Any jobs of this worker go back when its lease runs out: %s", error)
