@@ -1,0 +1,32 @@
+import probe
+from celery import Celery
+
+from adapters import Adapter, as_datetime
+
+
+def flaky(task, number: int, tag: str) -> None:
+    if probe.should_fail(number):
+        raise task.retry(countdown=0)
+
+
+class Queue(Adapter):
+    def __init__(self, url, settings):
+        super().__init__(url, settings)
+        self.app = Celery(broker=url)
+        self.app.conf.update(
+            task_acks_late=True,
+            task_ignore_result=True,
+            worker_prefetch_multiplier=settings.get("prefetch", 1000),
+        )
+        self.tasks = {
+            "sync": self.app.task(probe.sync_noop),
+            "flaky": self.app.task(bind=True)(flaky),
+        }
+
+    async def enqueue(self, task, number, due):
+        self.tasks[task].apply_async((number, probe.TAG), eta=as_datetime(due))
+
+    def work(self):
+        pool = ["--pool", self.settings["pool"], "--concurrency", str(self.concurrency)]
+        quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+        self.app.worker_main(["worker", *pool, *quiet])

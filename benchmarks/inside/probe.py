@@ -1,0 +1,58 @@
+"""What a job's body calls. Samples stay in memory until the last job has started."""
+
+import json
+import threading
+import time
+from pathlib import Path
+
+TAG = "user-12345"  # every job's arguments are a number and this
+WARM_UP = -1
+
+_starts: dict[int, float] = {}
+_raises: dict[int, float] = {}
+_writing = threading.Lock()
+_expected = 0
+_folder = Path()
+
+
+def arm(folder: Path, expected: int) -> None:
+    global _folder, _expected
+    _folder, _expected = folder, expected
+
+
+def hit(number: int) -> None:
+    now = time.time()
+    if number == WARM_UP:
+        (_folder / "ready").touch()
+        return
+    _starts.setdefault(number, now)
+    if len(_starts) == _expected:
+        with _writing:
+            (_folder / "partial").write_text(json.dumps({"starts": _starts, "raises": _raises}))
+            (_folder / "partial").rename(_folder / "samples.json")
+
+
+def should_fail(number: int) -> bool:
+    """True for a flaky job's first attempt, which must then raise at once."""
+    if number in _raises:
+        hit(number)
+        return False
+    _raises[number] = time.time()
+    return True
+
+
+async def async_noop(number: int, tag: str) -> None:
+    hit(number)
+
+
+def sync_noop(number: int, tag: str) -> None:
+    hit(number)
+
+
+async def async_flaky(number: int, tag: str) -> None:
+    sync_flaky(number, tag)
+
+
+def sync_flaky(number: int, tag: str) -> None:
+    if should_fail(number):
+        raise RuntimeError

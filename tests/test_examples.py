@@ -1,0 +1,27 @@
+import re
+import sys
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def run_example(cli, name, *options):
+    program = [sys.executable, EXAMPLES / f"{name}.py"]
+    done = cli("dev", f"{name}:app", *options, "--", *program, env={"PYTHONPATH": str(EXAMPLES)})
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_taxi_flags_the_holidays_and_the_blizzard(cli):
+    summary, *days = run_example(cli, "taxi", "--processes", "2").splitlines()
+    assert "215 days with 156,219,716 passengers" in summary
+    assert days == [
+        *("2014-11-27", "2014-11-28", "2014-12-25", "2014-12-26", "2014-12-27"),
+        *("2015-01-02", "2015-01-26", "2015-01-27"),
+    ]
+
+
+def test_rides_makes_every_offer_and_reports_its_lateness(cli):
+    counts, lateness = run_example(cli, "rides").splitlines()
+    assert counts == "3,000 searches, 5,495 offers, 271 retried, 2,818 rides"
+    assert re.fullmatch(r"Lateness: p50 [\d.]+ ms, p99 [\d.]+ ms, max [\d.]+ ms", lateness)
