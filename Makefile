@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/installed
 
-.PHONY: test lint demo bench clean
+.PHONY: test lint demo bench chaos soak test-servers clean
 
 test: lint
 	"$(BIN)/pytest" --numprocesses 4 $(ARGS)
@@ -25,6 +25,15 @@ demo: $(READY)
 bench: $(READY)
 	"$(BIN)/python" -m pip install --quiet --requirement benchmarks/requirements.txt
 	PATH="$(BIN):$$PATH" python -m benchmarks $(ARGS)
+
+chaos: $(READY)
+	PYTHONPATH=tests "$(BIN)/python" -m chaos $(ARGS)
+
+soak: $(READY)
+	"$(BIN)/python" -m benchmarks.soak $(ARGS)
+
+test-servers: $(READY)
+	PYTHONPATH=tests "$(BIN)/python" -m support.matrix $(ARGS)
 
 $(READY): requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"

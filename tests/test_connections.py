@@ -153,9 +153,9 @@ def test_a_request_that_arrives_long_after_its_repeat_adds_nothing(
     make_app, proxy, server, stored, working
 ):
     app = make_app(proxy.url, request_timeout="500ms")
-    app.enqueue("warm", delay="1h")
+    app.enqueue("t", ["warm"], delay="1h")
     proxy.hold_request_with(b"precious")
-    app.enqueue("precious", delay="1h")
+    app.enqueue("t", ["precious"], delay="1h")
     with working(make_app()):
         wait_until(lambda: not stored.members("receipts"))
     with socket.create_connection(("127.0.0.1", server.port)) as late:
@@ -207,7 +207,7 @@ def test_no_server_is_reported_without_the_password():
 @pytest.mark.own_server
 def test_a_call_that_was_sent_and_not_answered_says_that_its_outcome_is_unknown(make_app, server):
     app = make_app(request_timeout="500ms")
-    app.enqueue("t")
+    app.task(name="t")(lambda: 1).enqueue()
     server.process.send_signal(signal.SIGSTOP)
     try:
         with pytest.raises(ServerUnavailable, match="outcome is unknown"):

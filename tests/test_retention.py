@@ -80,7 +80,11 @@ def test_all_returns_to_a_baseline_after_many_jobs_and_killed_workers(
     def is_at_baseline():
         sizes = stored.sizes()
         spare = {key: sizes[key] for key in sizes.keys() - baseline.keys()}
-        return spare.items() <= {("log:finished", 0), ("bell:live", 1)} and sizes["leases"] == 1
+        return (
+            spare.items()
+            <= {("log:complete", 0), ("bell:live", 1), ("stats:totals", 1), ("stats:periods", 1)}
+            and sizes["leases"] == 1
+        )
 
     wait_until(lambda: not any(q.ready or q.running for q in app.queues.list()), timeout=60)
     wait_until(is_at_baseline)

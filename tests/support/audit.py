@@ -5,10 +5,19 @@ from collections import Counter
 from msgspec.msgpack import decode
 
 SINGLE_KEYS = {
-    *("meta", "receipts", "jobs", "states", "errors", "payloads", "expiries", "rules", "leases"),
-    *("log:finished", "log:failed", "lanes", "lanes:due", "lanes:ready", "lanes:held"),
-    *("bell:live", "bell:backfill", "groups:open", "groups:ended"),
+    *("meta", "receipts", "agenda", "jobs", "states", "errors", "payloads", "results", "expiries"),
+    *("log:complete", "log:failed", "log:cancelled", "log:expired"),
+    *("links", "unique", "unique:expiries", "buckets", "tasks", "limits", "leases"),
+    *("lanes", "lanes:due", "lanes:ready", "lanes:held", "queues:paused"),
+    *("bell:live", "bell:backfill", "groups", "groups:open", "groups:ended"),
+    *("rules", "rules:states", "rules:index", "rules:gapped"),
+    *("pages", "pages:expiries", "pages:wanted", "stats:totals", "stats:periods"),
 }
+
+
+def unpack_all(packed, count):
+    """Lua packs several values without their array."""
+    return decode(bytes([0x90 + count]) + packed)
 
 
 class Namespace:
@@ -26,6 +35,8 @@ class Namespace:
             b"set": self.client.smembers,
             b"zset": lambda key: self.client.zrange(key, 0, -1),
             b"stream": lambda key: [next(iter(e.values())) for _, e in self.client.xrange(key)],
+            b"list": lambda key: self.client.lrange(key, 0, -1),
+            b"string": lambda key: [b""],
             b"none": lambda key: [],
         }[self.client.type(key)]
         return [member.decode(errors="replace") for member in read(key)]
@@ -42,12 +53,30 @@ class Namespace:
         assert all(self.client.ttl(self.prefix + key) == -1 for key in keys)
 
         jobs = set(self.members("jobs"))
-        for key in ("states", "errors", "payloads", "expiries"):
+        for key in ("states", "errors", "payloads", "results", "expiries"):
             assert set(self.members(key)) <= jobs, key
         ended = {i for i, state in self.values("states").items() if decode(state)[0] != "open"}
         assert ended <= self._logged(), "an ended job would never be trimmed"
         assert not ended & set(self.members("expiries"))
         assert self._places(keys) == Counter(jobs - ended)
+        self._audit_waiting(keys, jobs - ended)
+
+    def _audit_waiting(self, keys, unfinished):
+        """No key, link or permit outlives its job."""
+        for field, entry in self.values("unique").items():
+            holder, follow_up, kept_until = unpack_all(entry, 3)
+            assert holder in unfinished or (kept_until and field in self.members("unique:expiries"))
+            assert not follow_up or follow_up in unfinished
+        is_telling = any(item.startswith("links") for item in self.members("agenda"))
+        assert is_telling or {link[:14] for link in self.members("links")} <= unfinished
+
+        claims = sum(len(self.members(key)) for key in keys if key.endswith(":claims"))
+        for name, bucket in self.values("buckets").items():
+            running, _started, gates, *_ = unpack_all(bucket, 6)
+            assert 0 <= running <= claims
+            for lane, (let_in, held) in (gates or {}).items():
+                assert held == len(self.members(f"pen:{name}\t{lane}"))
+                assert 0 <= let_in <= len(self.members(f"ready:{lane}"))
 
     def _unowned(self, keys):
         lanes, workers = set(self.members("lanes")), set(self.members("leases"))
@@ -60,19 +89,31 @@ class Namespace:
         owned |= {
             f"{kind}:{q}" for q in queues for kind in ("lanes:ready", "bell:live", "bell:backfill")
         }
-        parts = ("", ":claims", ":tasks", ":cancels", ":bell")
+        parts = ("", ":claims", ":tasks", ":rules", ":cancels", ":bell")
         owned |= {f"worker:{worker}{part}" for worker in workers for part in parts}
-        owned |= {f"group:{group}{part}" for group in groups for part in ("", ":next", ":failures")}
+        parts = ("", ":ranges", ":next", ":failed", ":redo")
+        owned |= {f"group:{group}{part}" for group in groups for part in parts}
+        owned |= {f"blocked:{queue}" for queue in queues}
+        parts = ("gaps:", "backfilling:", "waiters:rule\t")
+        owned |= {part + rule for rule in self.members("rules") for part in parts}
+        owned |= {f"waiters:page\t{page}" for page in self.members("pages:wanted")}
+        owned |= {f"waiters:{item[5:]}" for item in self.members("agenda")}
+        for name, bucket in self.values("buckets").items():
+            owned |= {
+                f"starts:{name}",
+                *(f"pen:{name}\t{lane}" for lane in unpack_all(bucket, 6)[2]),
+            }
         return keys - owned
 
     def _logged(self):
-        logs = [self.client.xrange(f"{self.prefix}log:{log}") for log in ("finished", "failed")]
-        return {i for log in logs for _, entry in log for i in decode(entry[b"ids"])}
+        statuses = ("complete", "failed", "cancelled", "expired")
+        logs = [self.client.xrange(f"{self.prefix}log:{status}") for status in statuses]
+        return {i for log in logs for _, entry in log for i in unpack_all(entry[b"e"], 3)[2]}
 
     def _places(self, keys):
         places = Counter()
         for key in keys:
-            if key.startswith(("due:", "ready:")) or key.endswith(":claims"):
+            if key.startswith(("due:", "ready:", "blocked:")) or key.endswith(":claims"):
                 places.update(self.members(key))
             elif key.startswith("void:"):
                 places.subtract({i: int(n) for i, n in self.values(key).items() if i != "all"})

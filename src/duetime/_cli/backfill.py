@@ -1,22 +1,28 @@
 """`duetime backfill`"""
 
-import json
-import sys
-from contextlib import suppress
+from collections.abc import Callable
+from itertools import islice
 from typing import Annotated, Any
 
-from rich import progress
 from typer import Argument, Exit, FileBinaryRead, Option, Typer
 
-from duetime import App, EntryStatus, Group, GroupInfo, GroupStatus, InvalidInput
-from duetime._cli.options import AsJson, Namespace, Url
-from duetime._cli.output import WORK_FAILED, cell, console, print_json, print_table
+from duetime import App, Group, GroupStatus, InvalidInput
+from duetime._cli.group_view import follow, print_group, print_plan, runs_done
+from duetime._cli.options import AsJson, Most, Namespace, Url
+from duetime._cli.output import WORK_FAILED, print_json, print_table, report
+from duetime._model.jsonable import parse_json
 
 cli = Typer(help="Run rules over past windows.", no_args_is_help=True)
 
 _FILE_BYTES = 64 * 2**20
-_REDRAW_SECONDS = 0.2
-_INTERRUPTED = 130
+
+GroupId = Annotated[str, Argument(metavar="GROUP_ID")]
+Rules = Annotated[list[str] | None, Option("--rule", metavar="ID", help="A rule. May be repeated.")]
+Mode = Annotated[str, Option("--mode", metavar="MODE", help="independent, synchronized or serial.")]
+OnError = Annotated[
+    str | None, Option(metavar="WHAT", help="continue or pause. Only serial pauses by default.")
+]
+Wait = Annotated[bool, Option(help="Show progress until the group stops.")]
 
 
 @cli.command()
@@ -25,18 +31,22 @@ def start(
         FileBinaryRead | None,
         Argument(metavar="[FILE]", help='JSON: [{"rule_id", "start", "end"}, ...]. - is stdin.'),
     ] = None,
-    rules: Annotated[
-        list[str] | None, Option("--rule", metavar="ID", help="A rule. May be repeated.")
-    ] = None,
+    rules: Rules = None,
     start: Annotated[
         str | None, Option(metavar="TIME", help="A date, or a time with a zone.")
     ] = None,
     end: Annotated[str | None, Option(metavar="TIME", help="Without it, one window runs.")] = None,
-    mode: Annotated[str, Option(help="independent, synchronized or serial.")] = "independent",
-    on_error: Annotated[
-        str | None, Option(help="continue or pause. Only a serial group pauses by default.")
-    ] = None,
-    wait: Annotated[bool, Option(help="Show progress until the group stops.")] = True,
+    mode: Mode = "independent",
+    on_error: OnError = None,
+    concurrency: Annotated[int, Option(metavar="N", help="Runs of each rule at once.")] = 1,
+    reverse: Annotated[bool, Option("--reverse", help="Newest window first.")] = False,
+    align: Annotated[
+        bool, Option("--align", help="Move start back onto the live windows.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the windows, and start nothing.")
+    ] = False,
+    wait: Wait = True,
     url: Url = None,
     namespace: Namespace = None,
     as_json: AsJson = False,
@@ -47,66 +57,107 @@ def start(
     requests = (
         _read(file) if file else [{"rule_id": r, "start": start, "end": end} for r in rules or ()]
     )
+    options: dict[str, Any] = {
+        "on_error": on_error,
+        "concurrency": concurrency,
+        "reverse": reverse,
+        "align": align,
+    }
     app = App(url, namespace=namespace)
-    group = app.backfills.start(requests, mode, on_error=on_error)
-    info = _follow(app, group) if wait else group.info()
-    if as_json:
-        print_json(info)
+    if dry_run:
+        print_plan(app.backfills.plan(requests, mode, **options), as_json)
     else:
-        _print_group(info)
-    if info.status not in (GroupStatus.RUNNING, GroupStatus.COMPLETE):
-        raise Exit(WORK_FAILED)
+        _see_through(app, app.backfills.start(requests, mode, **options), wait, as_json)
+
+
+@cli.command()
+def fill_gaps(
+    rules: Rules = None,
+    mode: Mode = "synchronized",
+    on_error: OnError = None,
+    wait: Wait = True,
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Backfill the missed and failed gaps of each --rule, or of all rules."""
+    app = App(url, namespace=namespace)
+    if group := app.backfills.fill_gaps(rules or None, mode, on_error=on_error):
+        _see_through(app, group, wait, as_json)
+    else:
+        report(as_json, None, "There are no missed or failed gaps.")
+
+
+@cli.command("list")
+def list_groups(
+    limit: Most = 50, url: Url = None, namespace: Namespace = None, as_json: AsJson = False
+) -> None:
+    """List backfill groups, newest first."""
+    groups = list(islice(App(url, namespace=namespace).backfills.list(), limit or None))
+    if as_json:
+        print_json(groups)
+        return
+    print_table(
+        ["Group", "Started", "Mode", "Status", "Done", "Of", "Rules"],
+        (
+            [
+                g.id,
+                g.created_at.replace(microsecond=0),
+                g.mode,
+                g.status,
+                *runs_done(g),
+                ", ".join(b.rule_id for b in g.backfills[:3]) + ", ..." * (len(g.backfills) > 3),
+            ]
+            for g in groups
+        ),
+        if_empty="No backfills. Start one with `duetime backfill start`.",
+    )
+
+
+@cli.command()
+def show(
+    group_id: GroupId,
+    wait: Annotated[bool, Option("--wait", help="Show progress until the group stops.")] = False,
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw each rule's windows, and say what the group waits for."""
+    app = App(url, namespace=namespace)
+    group = app.backfills.get(group_id)
+    if wait:
+        _see_through(app, group, wait, as_json)
+    else:
+        print_group(app, group, as_json)
+
+
+def _changing(verb: str) -> Callable[..., None]:
+    def change(
+        group_id: GroupId, url: Url = None, namespace: Namespace = None, as_json: AsJson = False
+    ) -> None:
+        group = App(url, namespace=namespace).backfills.get(group_id)
+        getattr(group, verb)()
+        info = group.info()
+        report(as_json, info, f"Group {group.id} is {info.status}.")
+
+    return change
+
+
+cli.command("pause", help="Start no more of a group's runs.")(_changing("pause"))
+cli.command("resume", help="Go on, without the failed entries.")(_changing("resume"))
+cli.command("retry", help="Run the failed entries again, in order, and go on.")(_changing("retry"))
+cli.command("cancel", help="End a group, and cancel its running runs.")(_changing("cancel"))
 
 
 def _read(file: FileBinaryRead) -> Any:
     data = file.read(_FILE_BYTES + 1)
     if len(data) > _FILE_BYTES:
         raise InvalidInput(f"{file.name} is over the limit of 64 MiB. Split the request.")
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{file.name} is not valid JSON: {error}.") from None
+    return parse_json(data, file.name)
 
 
-def _follow(app: App, group: Group) -> GroupInfo:
-    print(f"Started group {group.id}", file=sys.stderr)
-    if not app.workers.list():
-        print("No worker is running. The group waits for one.", file=sys.stderr)
-    bar = progress.Progress(
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-        console=console(stderr=True),
-        disable=not sys.stderr.isatty(),
-    )
-    runs = bar.add_task("runs", total=None)
-    try:
-        with bar:
-            while True:
-                with suppress(TimeoutError):
-                    group.join(_REDRAW_SECONDS)
-                info = group.info()
-                total = sum(each.total for each in info.backfills)
-                left = sum(
-                    each.counts[EntryStatus.PENDING] + each.counts[EntryStatus.RUNNING]
-                    for each in info.backfills
-                )
-                bar.update(runs, total=total, completed=total - left)
-                if info.status is not GroupStatus.RUNNING:
-                    return info
-    except KeyboardInterrupt:
-        print(f"Group {group.id} goes on running.", file=sys.stderr)
-        raise Exit(_INTERRUPTED) from None
-
-
-def _print_group(info: GroupInfo) -> None:
-    print_table(
-        ["Rule", "Start", "End", "Total", *(status.title() for status in EntryStatus)],
-        (
-            [b.rule_id, b.start, b.end, b.total, *(b.counts[s] for s in EntryStatus)]
-            for b in info.backfills
-        ),
-    )
-    reason = f": {cell(info.reason)}" if info.reason else "."
-    print(f"\nGroup {info.id} ({info.mode}) is {info.status}{reason}")
+def _see_through(app: App, group: Group, wait: bool, as_json: bool) -> None:
+    if wait:
+        follow(app, group)
+    if print_group(app, group, as_json).status not in (GroupStatus.RUNNING, GroupStatus.COMPLETE):
+        raise Exit(WORK_FAILED)

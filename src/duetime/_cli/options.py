@@ -20,3 +20,4 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 AppPath = Annotated[
     str, Argument(metavar="APP", help="module:attribute, importable from the current folder.")
 ]
+Most = Annotated[int, Option("--limit", min=0, metavar="N", help="How many at most. 0 is all.")]

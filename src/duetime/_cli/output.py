@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
+from rich.text import Text
 
 from duetime._model.durations import format_duration
 from duetime._model.instants import format_instant
@@ -26,8 +27,15 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(jsonable(value), indent=2))
+def print_json(value: object, in_one_line: bool = False) -> None:
+    print(json.dumps(jsonable(value), indent=None if in_one_line else 2), flush=True)
+
+
+def report(as_json: bool, value: object, sentence: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print(sentence)
 
 
 def cell(value: object) -> str:
@@ -41,18 +49,29 @@ def cell(value: object) -> str:
     return "" if value is None else printable(str(value))
 
 
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = ""
+) -> RenderableType:
+    rows = list(rows)
+    if not rows:
+        return if_empty
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for heading, sample in zip(headings, rows[0], strict=True):
+        is_number = isinstance(sample, int | timedelta)
+        made.add_column(heading, justify="right" if is_number else "left", overflow="fold")
+    for row in rows:
+        made.add_row(*(Text(cell(value)) for value in row))
+    return made
+
+
 def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = ""
 ) -> None:
-    rows = list(rows)
-    if not rows:
-        if if_empty:
-            print(if_empty)
-        return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading, sample in zip(headings, rows[0], strict=True):
-        is_number = isinstance(sample, int | timedelta)
-        table.add_column(heading, justify="right" if is_number else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(cell, row))
-    console().print(table)
+    console().print(table(headings, rows, if_empty))
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    width = max(map(len, fields))
+    for name, value in fields.items():
+        if text := cell(value):
+            print(f"{name:<{width}}  {text}")

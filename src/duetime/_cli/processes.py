@@ -1,13 +1,14 @@
 """`duetime dev`, `worker` and `producer`"""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -17,7 +18,7 @@ from duetime._cli.output import WORK_FAILED
 from duetime._store.address import DEV_FOLDER
 from duetime._store.private_server import private_server
 from duetime._worker.log import log_to_stderr, logger
-from duetime._worker.messages import Assignment
+from duetime._worker.messages import Setup
 from duetime._worker.options import check_worker_options
 from duetime._worker.supervisor import Supervisor
 
@@ -31,6 +32,20 @@ Lease = Annotated[str, Option(metavar="DURATION", help="How long a silent worker
 Grace = Annotated[
     str, Option(metavar="DURATION", help="How long running jobs get after SIGTERM or Ctrl-C.")
 ]
+LogFormat = Annotated[Literal["text", "json"], Option(help="How log lines look.")]
+LogLevel = Annotated[
+    Literal["DEBUG", "INFO", "WARNING", "ERROR"],
+    Option(case_sensitive=False, help="The least that is logged."),
+]
+
+_SIZE = re.compile(r"(\d{1,9}(?:\.\d+)?) *([KMG])(i?)B?", re.IGNORECASE)
+
+
+def _parse_size(text: str) -> int:
+    if not (found := _SIZE.fullmatch(text.strip())):
+        raise InvalidInput(f"--max-memory: give a size such as 512MB or 2GiB, not {text!r}.")
+    unit: int = (1024 if found[3] else 1000) ** " KMG".index(found[2].upper())
+    return round(float(found[1]) * unit)
 
 
 def worker(
@@ -40,18 +55,24 @@ def worker(
     queues: Queues = None,
     lease: Lease = "10s",
     grace: Grace = "25s",
+    max_memory: Annotated[
+        str | None, Option(metavar="SIZE", help="Replace a process that grows past this, as 512MB.")
+    ] = None,
+    log_format: LogFormat = "text",
+    log_level: LogLevel = "INFO",
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
     """Run an app's jobs in supervised worker processes."""
     options = check_worker_options(concurrency, queues or None, lease, grace)
-    log_to_stderr()
-    Supervisor(Assignment(app, url, namespace, options), processes).run()
+    size = _parse_size(max_memory) if max_memory else None
+    log_to_stderr(log_format, log_level)
+    Supervisor(Setup(app, url, namespace, options, log_format, log_level, size), processes).run()
 
 
-def producer(url: Url = None, namespace: Namespace = None) -> None:
-    """Only move due jobs to their queues, for when workers scale to zero."""
-    log_to_stderr()
+def producer(log_format: LogFormat = "text", url: Url = None, namespace: Namespace = None) -> None:
+    """Only move due jobs and fire rules, for when workers scale to zero."""
+    log_to_stderr(log_format)
     App(url, namespace=namespace).producer().run()
 
 
@@ -82,7 +103,7 @@ def dev(
                 logger.warning(
                     "DUETIME_URL is set: unset it for programs to use the private server"
                 )
-        supervisor = Supervisor(Assignment(app, url, namespace, options, "brief"), processes)
+        supervisor = Supervisor(Setup(app, url, namespace, options, "brief"), processes)
         if not command:
             supervisor.run()
             return

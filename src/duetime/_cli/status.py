@@ -1,24 +1,60 @@
 """`duetime status`"""
 
-from duetime import App
+import time
+from contextlib import suppress
+from typing import Annotated
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from typer import Option
+
+from duetime import App, ServerUnavailable
 from duetime._cli.options import AsJson, Namespace, Url
-from duetime._cli.output import print_json, print_table
+from duetime._cli.output import console, print_json, table
+from duetime._cli.queues import queue_table
+
+_REFRESH_SECONDS = 1
 
 
-def status(url: Url = None, namespace: Namespace = None, as_json: AsJson = False) -> None:
+def status(
+    watch: Annotated[bool, Option("--watch", help="Keep it up to date until Ctrl-C.")] = False,
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
     """Show the queues, how late they are, and the workers."""
-    app = App(url, namespace=namespace)
-    queues, workers = app.queues.list(), app.workers.list()
-    if as_json:
-        print_json({"namespace": app.namespace, "queues": queues, "workers": workers})
+    app, screen = App(url, namespace=namespace), console()
+
+    def show() -> None:
+        if as_json:
+            shown = {
+                "namespace": app.namespace,
+                "queues": app.queues.list(),
+                "workers": app.workers.list(),
+            }
+            print_json(shown, in_one_line=watch)
+        else:
+            screen.print(_overview(app))
+
+    if not watch:
+        show()
         return
-    print_table(
-        ["Queue", "Scheduled", "Ready", "Waiting", "Running", "Lateness"],
-        ([q.name, q.scheduled, q.ready, q.waiting, q.running, q.lateness] for q in queues),
-        if_empty=f"No unfinished jobs in namespace {app.namespace}.",
-    )
-    print()
-    print_table(
+    with suppress(KeyboardInterrupt):
+        if as_json or not screen.is_terminal:
+            while True:
+                show()
+                time.sleep(_REFRESH_SECONDS)
+        with Live(_overview(app), console=screen, auto_refresh=False) as live:
+            while True:
+                time.sleep(_REFRESH_SECONDS)
+                try:
+                    live.update(_overview(app), refresh=True)
+                except ServerUnavailable as error:
+                    live.update(str(error), refresh=True)
+
+
+def _overview(app: App) -> RenderableType:
+    workers = table(
         ["Worker", "Host", "PID", "Queues", "Running", "Slots", "Since"],
         (
             [
@@ -30,7 +66,8 @@ def status(url: Url = None, namespace: Namespace = None, as_json: AsJson = False
                 w.concurrency,
                 w.started_at.replace(microsecond=0),
             ]
-            for w in workers
+            for w in app.workers.list()
         ),
         if_empty="No workers. Start one with `duetime worker module:app`.",
     )
+    return Group(queue_table(app), "", workers)

@@ -6,21 +6,26 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
 
 from duetime._client.backfills import Backfills
-from duetime._client.job import Job, Jobs
-from duetime._client.overview import Queues, Workers
+from duetime._client.by_name import ByName, NamedCall
+from duetime._client.context import running_job_id
+from duetime._client.job import Job
+from duetime._client.job_list import Jobs
+from duetime._client.overview import Queues, Stats, Workers
+from duetime._client.registry import Middleware, Registry
+from duetime._client.rules import Rules
 from duetime._client.task import AnyTask, Call, Task
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import DuetimeError, InvalidInput, brief
-from duetime._model.names import check_name, check_namespace
+from duetime._model.names import check_known, check_namespace
 from duetime._model.options import JobOptions, Retention, Settings, TaskOptions
-from duetime._model.rules import RuleDefinition, define_rule
-from duetime._model.signature import encode_by_name
+from duetime._model.rules import RuleOptions, ScheduleOptions, check_rule_id, define_rule
 from duetime._store.address import Address
 from duetime._store.enqueue import JobTemplate, enqueue_many
 from duetime._store.link import Link
 from duetime._store.requests import Operation
 
 if TYPE_CHECKING:
+    from duetime._client.tracing import Tracing
     from duetime._worker.producer import Producer
     from duetime._worker.worker import Worker
 
@@ -65,8 +70,11 @@ class App:
         self._lifespan = lifespan
         self._defaults = Settings().with_task_options(defaults or {})
         self._retention = retention or Retention()
-        self._tasks: dict[str, AnyTask] = {}
-        self._rules: dict[str, RuleDefinition] = {}
+        self._registry = Registry()
+        self._tracing: Tracing | None = None
+        self.stats = Stats(self)
+        self._by_name = ByName(self)
+        self.rules = Rules(self)
         self.jobs = Jobs(self)
         self.backfills = Backfills(self)
         self.queues = Queues(self)
@@ -107,35 +115,50 @@ class App:
         settings = self._defaults.with_task_options(options)
 
         def declare(function: Callable[..., Any]) -> AnyTask:
-            return self._register(Task(self, function, name, settings))
+            return self._registry.add_task(Task(self, function, name, settings))
 
         return declare if function is None else declare(function)
 
     def rule(
-        self,
-        *,
-        every: Duration,
-        id: str | None = None,
-        delay: Duration = 0,
-        name: str | None = None,
-        **options: Unpack[TaskOptions],
+        self, *, id: str | None = None, name: str | None = None, **options: Unpack[RuleOptions]
     ) -> _Decorator:
         """Declare a task that runs once for each window of time. It takes a `Run`, or nothing."""
-        settings = self._defaults.with_task_options(options)
+        check_known(options, RuleOptions.__optional_keys__, "an option of a rule")
+        of_task = {
+            key: value
+            for key, value in options.items()
+            if key not in ScheduleOptions.__optional_keys__
+        }
+        settings = self._defaults.with_task_options(of_task)
 
         def declare(function: Callable[..., Any]) -> AnyTask:
             task: AnyTask = Task(self, function, name, settings)
-            rule = define_rule(id, task.name, settings, every, delay)
-            if rule.id in self._rules:
-                raise InvalidInput(
-                    f"There is already a rule {rule.id!r}. Give this one another id."
-                )
-            task._signature.check_takes_run()
-            self._register(task)
-            self._rules[rule.id] = rule
+            rule_id = task.name if id is None else check_rule_id(id, "id")
+            params = task._signature.encode_params({})
+            self._registry.add_rule(
+                task, define_rule(rule_id, task.name, settings, options, params)
+            )
             return task
 
         return cast(_Decorator, declare)
+
+    def middleware(self, function: Middleware) -> Middleware:
+        """Declare a generator that runs around every job, in the job's own thread or task.
+
+        It is given `current()`, and yields once. The first one declared is the outermost.
+        """
+        self._registry.add_middleware(function)
+        return function
+
+    def instrument(self, tracer_provider: Any = None) -> None:
+        """Carry OpenTelemetry traces from enqueue to run. It needs the `otel` extra."""
+        try:
+            from duetime._client.tracing import Tracing
+        except ModuleNotFoundError as error:
+            raise DuetimeError("Tracing needs duetime's `otel` extra. Install it.") from error
+        if not self._tracing:
+            self._tracing = Tracing(tracer_provider)
+            self._registry.middleware.insert(0, self._tracing.process)
 
     def enqueue(
         self,
@@ -145,7 +168,7 @@ class App:
         **options: Unpack[JobOptions],
     ) -> Job[Any]:
         """Enqueue a task by its name. The worker checks the arguments."""
-        return self._bind_by_name(task, args, kwargs, options).enqueue()
+        return self._link.run(self._enqueue(task, args, kwargs, options))
 
     async def aenqueue(
         self,
@@ -155,13 +178,16 @@ class App:
         **options: Unpack[JobOptions],
     ) -> Job[Any]:
         """The async twin of `enqueue`."""
-        return await self._bind_by_name(task, args, kwargs, options).aenqueue()
+        return await self._link.arun(self._enqueue(task, args, kwargs, options))
 
-    def enqueue_many(self, calls: Iterable[Call[R]]) -> list[Job[R]]:
-        """Enqueue bound calls, a thousand to a round trip. If one is bad, none is stored."""
+    def enqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> list[Job[R]]:
+        """Enqueue calls, a thousand to a round trip. If one is malformed, none is stored.
+
+        Each is a `task.bind(...)`, or a dict of "task", "args", "kwargs" and options of `using`.
+        """
         return self._link.run(self._enqueue_many(calls))
 
-    async def aenqueue_many(self, calls: Iterable[Call[R]]) -> list[Job[R]]:
+    async def aenqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> list[Job[R]]:
         """The async twin of `enqueue_many`."""
         return await self._link.arun(self._enqueue_many(calls))
 
@@ -193,34 +219,41 @@ class App:
         """Like `close`, and also closes those of this event loop."""
         await self._link.aclose()
 
-    def _register(self, task: AnyTask) -> AnyTask:
-        if task.name in self._tasks:
-            raise InvalidInput(
-                f'There is already a task {task.name!r}. Give this one another: name="...".'
-            )
-        self._tasks[task.name] = task
-        return task
+    def _enqueue(
+        self, task: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: JobOptions
+    ) -> Operation[Job[Any]]:
+        template = yield from self._by_name.template_of(task)
+        call = self._by_name.bind(template, {"args": args, "kwargs": kwargs, **options})
+        return Job(self, (yield from call._send()))
 
-    def _bind_by_name(
-        self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: JobOptions
-    ) -> Call[Any]:
-        name = check_name(name, "task")
-        task = self._tasks.get(name)
-        settings = (task._settings if task else self._defaults).with_job_options(options)
-        payload = encode_by_name(name, args, {} if kwargs is None else kwargs)
-        return Call(self, JobTemplate(name, settings).fill(payload))
-
-    def _enqueue_many(self, calls: Iterable[Call[R]]) -> Operation[list[Job[R]]]:
-        new_jobs = []
+    def _bind_all(self, calls: Iterable[Call[R] | NamedCall]) -> Operation[list[Call[R]]]:
+        bound: list[Call[R]] = []
+        templates: dict[str, JobTemplate] = {}
         for call in calls:
-            if type(call) is not Call or call._app is not self:
-                raise InvalidInput(
-                    f"enqueue_many takes task.bind(...) of this app's tasks, not {brief(call)}."
-                )
-            new_jobs.append(call._job)
-        ids: list[str] = []
+            if type(call) is Call and call._app is self:
+                bound.append(call)
+                continue
+            try:
+                if not isinstance(call, dict | Mapping):
+                    raise InvalidInput(
+                        f"give task.bind(...) of this app's tasks, or a dict, not {brief(call)}."
+                    )
+                name = call.get("task")
+                if not (type(name) is str and name in templates):
+                    templates[str(name)] = yield from self._by_name.template_of(name)
+                bound.append(self._by_name.bind(templates[str(name)], call))
+            except InvalidInput as error:
+                raise InvalidInput(f"Item {len(bound) + 1}: {error}") from error.__cause__
+        return bound
+
+    def _enqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> Operation[list[Job[R]]]:
+        bound = yield from self._bind_all(calls)
+        new_jobs, ids = [call._job for call in bound], list[str]()
+        sending = enqueue_many(new_jobs, running_job_id(), ids)
+        if self._tracing:
+            sending = self._tracing.send([call._trace_link for call in bound], sending)
         try:
-            yield from enqueue_many(new_jobs, ids)
+            yield from sending
         except DuetimeError as error:
             if not ids:
                 raise

@@ -1,119 +1,99 @@
-"""Starting backfills, and following them."""
+"""`app.backfills`: planning, starting and finding backfills."""
 
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from duetime._client.listing import AsyncListing
-from duetime._client.waiting import wait_for
-from duetime._model.backfills import Backfill, BackfillRequest, Schedule
-from duetime._model.durations import Duration
-from duetime._model.errors import NotFound
-from duetime._model.instants import to_datetime
-from duetime._model.names import check_choice, check_name
-from duetime._model.records import BackfillInfo, Entry, EntryStatus, GroupInfo, GroupStatus, Mode
-from duetime._model.rules import check_rule_id
-from duetime._store import backfills
-from duetime._store.requests import Operation
+from duetime._client.group import Group
+from duetime._client.listing import LARGEST_PAGE, Listing
+from duetime._model.backfills import Schedule
+from duetime._model.errors import InvalidInput, NotFound
+from duetime._model.instants import instant_millis
+from duetime._model.names import check_choice, check_flag, check_integer, check_known, check_name
+from duetime._model.planning import MOST_RULES, BackfillRequest, Planned, Requests, plan_rule
+from duetime._model.records import GapReason, GroupInfo, Mode
+from duetime._model.rules import RuleDefinition, check_rule_id
+from duetime._store import backfills, rules
+from duetime._store.backfills import GroupHead
+from duetime._store.requests import Operation, Page
 
 if TYPE_CHECKING:
     from duetime._client.app import App
 
-Requests: TypeAlias = Iterable[Mapping[str, Any]] | Mapping[str, Any]
+
+class GroupOptions(TypedDict, total=False):
+    on_error: str | None
+    concurrency: int | None
+    reverse: bool
+    align: bool
 
 
-class Group:
-    """The backfills of one request."""
-
-    def __init__(self, app: "App", group_id: str) -> None:
-        self._app = app
-        self.id = group_id
-
-    def __repr__(self) -> str:
-        return f"<Group {self.id}>"
-
-    def info(self) -> GroupInfo:
-        """The group as it is now."""
-        return self._app._link.run(self._info())
-
-    async def ainfo(self) -> GroupInfo:
-        """The async twin of `info`."""
-        return await self._app._link.arun(self._info())
-
-    def join(self, timeout: Duration | None = None) -> GroupInfo:
-        """Wait until the group is not running, and return its info."""
-        return self._app._link.run(self._join(timeout))
-
-    async def ajoin(self, timeout: Duration | None = None) -> GroupInfo:
-        """The async twin of `join`."""
-        return await self._app._link.arun(self._join(timeout))
-
-    def schedule(self, rule_id: str) -> Sequence[Entry]:
-        """One rule's entries as they stand now, oldest first, each computed when it is read."""
-        return self._app._link.run(self._schedule(rule_id))
-
-    def aschedule(self, rule_id: str) -> AsyncListing[Entry]:
-        """The async twin of `schedule`."""
-        return AsyncListing(lambda: self._app._link.arun(self._schedule(rule_id)))
-
-    def _info(self) -> Operation[GroupInfo]:
-        group = yield from backfills.read_group(self.id, "backfills")
-        parts = [
-            self._backfill_info(place, backfill, backfill.job in group.running_jobs)
-            for place, backfill in group.backfills.items()
-        ]
-        return GroupInfo(self.id, group.head.mode, group.head.status, group.head.reason, parts)
-
-    def _backfill_info(self, place: str, backfill: Backfill, is_running: bool) -> BackfillInfo:
-        counts = {
-            EntryStatus.RUNNING: int(is_running),
-            EntryStatus.COMPLETE: backfill.complete,
-            EntryStatus.FAILED: backfill.failed,
-            EntryStatus.CANCELLED: backfill.cancelled,
-        }
-        return BackfillInfo(
-            id=str(uuid.uuid5(uuid.UUID(self.id), place)),
-            rule_id=backfill.rule,
-            start=to_datetime(backfill.start),
-            end=to_datetime(backfill.end),
-            total=backfill.total,
-            counts={EntryStatus.PENDING: backfill.total - sum(counts.values())} | counts,
-        )
-
-    def _join(self, timeout: Duration | None) -> Operation[GroupInfo]:
-        return wait_for(self._look_for_stop, timeout, f"backfill group {self.id}")
-
-    def _look_for_stop(self) -> Operation[GroupInfo | None]:
-        group = yield from backfills.read_group(self.id, "status")
-        return None if group.head.status is GroupStatus.RUNNING else (yield from self._info())
-
-    def _schedule(self, rule_id: str) -> Operation[Sequence[Entry]]:
-        rule_id = check_rule_id(rule_id)
-        group = yield from backfills.read_group(self.id, "failures")
-        for place, backfill in group.backfills.items():
-            if backfill.rule == rule_id:
-                failures = [failure for failure in group.failures if failure.place == place]
-                return Schedule(backfill, failures, backfill.job in group.running_jobs)
-        raise NotFound(f"Group {self.id} does not backfill rule {rule_id!r}.")
+def _group_head(mode: str, options: GroupOptions) -> GroupHead:
+    check_known(options, GroupOptions.__optional_keys__, "an option of a backfill")
+    chosen = Mode(check_choice(mode, "mode", [each.value for each in Mode]))
+    on_error = options.get("on_error") or ("pause" if chosen is Mode.SERIAL else "continue")
+    concurrency = options.get("concurrency")
+    head = GroupHead(
+        mode=chosen,
+        on_error=check_choice(on_error, "on_error", ("continue", "pause")),
+        concurrency=1
+        if concurrency is None
+        else check_integer(concurrency, "concurrency", 1, 1000),
+        reverse=check_flag(options.get("reverse", False), "reverse"),
+    )
+    if chosen is not Mode.INDEPENDENT and (head.concurrency > 1 or head.reverse):
+        raise InvalidInput(f'concurrency and reverse go with mode="independent", not "{chosen}".')
+    return head
 
 
 class Backfills:
-    """`app.backfills`"""
+    """A request is a list of items, each with a `rule_id` and a `start` and `end`, or `ranges`."""
 
     def __init__(self, app: "App") -> None:
         self._app = app
 
     def start(
-        self, requests: Requests, mode: str = "independent", *, on_error: str | None = None
+        self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
     ) -> Group:
-        """Run rules over past windows. Each request has a `rule_id`, a `start` and an `end`."""
-        return self._app._link.run(self._start(requests, mode, on_error))
+        """Run rules over past windows. The request is taken whole or not at all."""
+        return self._app._link.run(self._start(requests, mode, options))
 
     async def astart(
-        self, requests: Requests, mode: str = "independent", *, on_error: str | None = None
+        self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
     ) -> Group:
         """The async twin of `start`."""
-        return await self._app._link.arun(self._start(requests, mode, on_error))
+        return await self._app._link.arun(self._start(requests, mode, options))
+
+    def plan(
+        self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
+    ) -> dict[str, Schedule]:
+        """The entries that `start` would give each rule. It starts nothing."""
+        return self._app._link.run(self._preview(requests, mode, options))
+
+    async def aplan(
+        self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
+    ) -> dict[str, Schedule]:
+        """The async twin of `plan`."""
+        return await self._app._link.arun(self._preview(requests, mode, options))
+
+    def fill_gaps(
+        self,
+        rule_ids: Sequence[str] | None = None,
+        mode: str = "synchronized",
+        **options: Unpack[GroupOptions],
+    ) -> Group | None:
+        """Backfill the missed and failed gaps of these rules, or of all. None if there are none."""
+        return self._app._link.run(self._fill_gaps(rule_ids, mode, options))
+
+    async def afill_gaps(
+        self,
+        rule_ids: Sequence[str] | None = None,
+        mode: str = "synchronized",
+        **options: Unpack[GroupOptions],
+    ) -> Group | None:
+        """The async twin of `fill_gaps`."""
+        return await self._app._link.arun(self._fill_gaps(rule_ids, mode, options))
 
     def get(self, group_id: str) -> Group:
         """The group with this id. Raises `NotFound` if there is none."""
@@ -123,24 +103,91 @@ class Backfills:
         """The async twin of `get`."""
         return await self._app._link.arun(self._get(group_id))
 
-    def _start(self, requests: Requests, mode: str, on_error: str | None) -> Operation[Group]:
-        chosen = Mode(check_choice(mode, "mode", [each.value for each in Mode]))
-        if on_error is None:
-            on_error = "pause" if chosen is Mode.SERIAL else "continue"
-        head = backfills.GroupHead(
-            chosen, check_choice(on_error, "on_error", ("continue", "pause"))
-        )
-        request, declared = BackfillRequest(requests), self._app._rules
+    def list(self) -> Listing[GroupInfo]:
+        """The groups, newest first."""
+        return Listing(self._app._link, self._page)
 
-        stored = yield from backfills.read_rules(request.rule_ids)
-        known_ids = list(dict.fromkeys([*declared, *stored.some_ids]))
-        planned = request.plan(declared | stored.found, known_ids, stored.now)
-        new_rules = [declared[each.rule] for each in planned if each.rule not in stored.found]
+    alist = list
+
+    def _plan(
+        self, requests: Requests, options: GroupOptions
+    ) -> Operation[tuple[Sequence[Planned], Sequence[RuleDefinition]]]:
+        """Also returns the rules that this app declares and the server lacks."""
+        request, align = BackfillRequest(requests), check_flag(options.get("align", False), "align")
+        now, stored = yield from rules.read_rules(request.rule_ids)
+        declared = self._app._registry.rules
+        new_rules = [
+            declared[each] for each in request.rule_ids if each in declared and each not in stored
+        ]
+        found = [*new_rules, *(rule.definition for rule in stored.values())]
+        known_ids = [*declared]
+        if len(found) < len(request.rule_ids):
+            known_ids += (yield from rules.list_rule_ids("", None, 50)).items
+        fields = {rule.fields.id: rule.fields for rule in found}
+        return request.plan(fields, [*dict.fromkeys(known_ids)], align, now), new_rules
+
+    def _preview(
+        self, requests: Requests, mode: str, options: GroupOptions
+    ) -> Operation[dict[str, Schedule]]:
+        _group_head(mode, options)
+        planned, _ = yield from self._plan(requests, options)
+        return {each.rule.id: Schedule(each.rule.interval, each.windows) for each in planned}
+
+    def _start(self, requests: Requests, mode: str, options: GroupOptions) -> Operation[Group]:
+        head = _group_head(mode, options)
+        return (yield from self._store(head, *(yield from self._plan(requests, options))))
+
+    def _store(
+        self, head: GroupHead, planned: Sequence[Planned], new_rules: Sequence[RuleDefinition]
+    ) -> Operation[Group]:
         group = Group(self._app, str(uuid.uuid4()))
         yield from backfills.start_group(group.id, head, planned, new_rules)
         return group
+
+    def _fill_gaps(
+        self, rule_ids: Sequence[str] | None, mode: str, options: GroupOptions
+    ) -> Operation[Group | None]:
+        head, planned = _group_head(mode, options), []
+        if rule_ids is None:
+            cursor: str | None = ""
+            while cursor is not None:
+                page = yield from rules.list_rule_ids("", cursor, LARGEST_PAGE)
+                planned += yield from _plan_gaps(page.items, must_exist=False)
+                cursor = page.cursor
+        else:
+            given = [rule_ids] if isinstance(rule_ids, str) else rule_ids
+            planned += yield from _plan_gaps(
+                [*dict.fromkeys(map(check_rule_id, given))], must_exist=True
+            )
+        if len(planned) > MOST_RULES:
+            raise InvalidInput(f"{len(planned):,} rules have gaps. Name {MOST_RULES:,} at most.")
+        return (yield from self._store(head, planned, ())) if planned else None
 
     def _get(self, group_id: str | uuid.UUID) -> Operation[Group]:
         group_id = check_name(str(group_id), "group_id")
         yield from backfills.read_group(group_id, "status")
         return Group(self._app, group_id)
+
+    def _page(self, cursor: str | None, size: int) -> Operation[Page[GroupInfo]]:
+        page = yield from backfills.list_group_ids(cursor, size)
+        infos = []
+        for group_id in page.items:
+            with suppress(NotFound):  # dropped meanwhile
+                infos.append((yield from Group(self._app, group_id)._info()))
+        return Page(infos, page.cursor)
+
+
+def _plan_gaps(rule_ids: Sequence[str], must_exist: bool) -> Operation[list[Planned]]:
+    now, stored = yield from rules.read_rules(rule_ids, with_gaps=True)
+    planned = []
+    for rule_id in rule_ids:
+        if rule := stored.get(rule_id):
+            gaps = [gap for gap in rule.gaps if gap.reason is not GapReason.PAUSED]
+            spans = [(instant_millis(g.start, "start"), instant_millis(g.end, "end")) for g in gaps]
+            with suppress(InvalidInput):  # no gap, or none whose windows have closed
+                planned.append(
+                    plan_rule(rule.definition.fields, spans, True, now, may_overlap=True)
+                )
+        elif must_exist:
+            raise rules.no_rule(rule_id)
+    return planned

@@ -1,7 +1,7 @@
 """A handle on one job."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from duetime._client.waiting import wait_for
 from duetime._model.codec import ANY
@@ -9,16 +9,27 @@ from duetime._model.durations import Duration
 from duetime._model.errors import DuetimeError, JobFailed
 from duetime._model.fidelity import Unfit
 from duetime._model.instants import to_datetime
-from duetime._model.names import check_name
-from duetime._model.records import JobInfo, JobStatus
+from duetime._model.records import JobInfo, JobStatus, Progress
 from duetime._model.signature import Arguments, decode_untyped
 from duetime._store import jobs
 from duetime._store.requests import Operation
+from duetime._store.stored import Extras, History
 
 if TYPE_CHECKING:
     from duetime._client.app import App
 
 R_co = TypeVar("R_co", covariant=True)
+
+_NO_EXTRAS = Extras()
+_WAITING_FOR: dict[str | None, str] = {
+    "limit": "its limit",
+    "job": "another job",
+    "key": "the running job with its key",
+    "queue": "its paused queue",
+    "worker": "a worker that knows the task",
+    "rule": "the previous run of its rule",
+    "group": "its paused backfill group",
+}
 
 
 class Job(Generic[R_co]):
@@ -57,19 +68,27 @@ class Job(Generic[R_co]):
 
     def cancel(self) -> bool:
         """Cancel the job, and return False if it had already ended."""
-        return self._app._link.run(jobs.cancel(self.id))
+        return self._app._link.run(jobs.change_job("cancel", self.id))
 
     async def acancel(self) -> bool:
         """The async twin of `cancel`."""
-        return await self._app._link.arun(jobs.cancel(self.id))
+        return await self._app._link.arun(jobs.change_job("cancel", self.id))
 
     def retry(self) -> None:
         """Run a failed, cancelled or expired job again now, with all its retries."""
-        self._app._link.run(jobs.retry(self.id))
+        self._app._link.run(jobs.change_job("retry", self.id))
 
     async def aretry(self) -> None:
         """The async twin of `retry`."""
-        await self._app._link.arun(jobs.retry(self.id))
+        await self._app._link.arun(jobs.change_job("retry", self.id))
+
+    def delete(self) -> None:
+        """Remove a job that has ended, before retention does."""
+        self._app._link.run(jobs.change_job("delete", self.id))
+
+    async def adelete(self) -> None:
+        """The async twin of `delete`."""
+        await self._app._link.arun(jobs.change_job("delete", self.id))
 
     def _result(self, timeout: Duration | None) -> Operation[R_co]:
         (value,) = yield from wait_for(self._look_for_result, timeout, f"job {self.id}")
@@ -84,7 +103,7 @@ class Job(Generic[R_co]):
             if info.finished_at and info.status != JobStatus.COMPLETE:
                 raise JobFailed(info)
             return None  # somebody has retried it meanwhile
-        task = self._app._tasks.get(name)
+        task = self._app._registry.tasks.get(name)
         try:
             return ((task._signature.result if task else ANY).decode(state.result),)
         except Unfit as error:
@@ -93,51 +112,46 @@ class Job(Generic[R_co]):
             ) from error
 
     def _info(self) -> Operation[JobInfo]:
-        job = yield from jobs.read_job(self.id)
-        record = job.record
-        args, kwargs = self._arguments(job)
-        is_waiting = job.status is JobStatus.WAITING
-        return JobInfo(
-            id=self.id,
-            task=record.task,
-            queue=record.queue,
-            priority=record.priority,
-            status=job.status,
-            attempts=job.attempts,
-            args=list(args),
-            kwargs=kwargs,
-            meta=(record.extras and record.extras.meta) or {},
-            due_at=to_datetime(job.due),
-            started_at=None if job.started is None else to_datetime(job.started),
-            finished_at=None if job.finished is None else to_datetime(job.finished),
-            waiting_for="a worker that knows the task" if is_waiting else None,
-            errors=job.errors,
-        )
-
-    def _arguments(self, job: jobs.StoredJob) -> Arguments:
-        """Typed where this app knows the task and they still fit it, else as plain data."""
-        if task := self._app._tasks.get(job.record.task):
-            with suppress(Unfit):
-                return task._signature.decode(job.payload)
-        with suppress(ValueError):
-            return decode_untyped(job.payload)
-        return [], {}  # large arguments that the server has lost
+        return describe(self._app, (yield from jobs.read_job(self.id)))
 
 
-class Jobs:
-    """`app.jobs`"""
+def describe(app: "App", job: jobs.StoredJob) -> JobInfo:
+    record, state = job.record, job.state
+    extras, history = record.extras or _NO_EXTRAS, state.history or History(record.due, 0)
+    args, kwargs = _arguments(app, job)
+    started = state.started if job.claimed_at is None else job.claimed_at
+    progress = history.progress
+    return JobInfo(
+        id=job.id,
+        task=record.task,
+        queue=record.queue,
+        priority=record.priority,
+        status=job.status,
+        attempts=state.attempts + (job.claimed_at is not None),
+        args=list(args),
+        kwargs=kwargs,
+        meta=extras.meta or {},
+        due_at=to_datetime(history.due),
+        started_at=None if started is None else to_datetime(started),
+        finished_at=None if state.finished is None else to_datetime(state.finished),
+        progress=Progress(progress[0], progress[1] if progress[1:] else None) if progress else None,
+        waiting_for=_WAITING_FOR.get(job.waits_for),
+        errors=job.errors,
+        key=extras.key,
+        worker_id=job.worker_id,
+        run=extras.run.as_run() if extras.run else None,
+    )
 
-    def __init__(self, app: "App") -> None:
-        self._app = app
 
-    def get(self, job_id: str) -> Job[Any]:
-        """The job with this id. Raises `NotFound` if there is none."""
-        return self._app._link.run(self._get(job_id))
-
-    async def aget(self, job_id: str) -> Job[Any]:
-        """The async twin of `get`."""
-        return await self._app._link.arun(self._get(job_id))
-
-    def _get(self, job_id: str) -> Operation[Job[Any]]:
-        yield from jobs.read_ending(check_name(job_id, "job_id"))
-        return Job(self._app, job_id)
+def _arguments(app: "App", job: jobs.StoredJob) -> Arguments:
+    """Typed where this app knows the task and they still fit it, else as plain data."""
+    record = job.record
+    payload = job.large_payload or record.payload
+    if task := app._registry.tasks.get(record.task):
+        with suppress(Unfit, ValueError):
+            if record.extras and record.extras.run:
+                return [], task._signature.decode_params(payload)
+            return task._signature.decode(payload)
+    with suppress(ValueError):
+        return decode_untyped(payload)
+    return [], {}  # large arguments that the server has lost

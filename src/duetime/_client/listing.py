@@ -1,20 +1,63 @@
-"""The async form of a list."""
+"""Lists that are fetched a page at a time."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Sequence
 from typing import Any, Generic, TypeVar
+
+from duetime._model.names import check_integer
+from duetime._store.link import Link
+from duetime._store.requests import Operation, Page
 
 T = TypeVar("T")
 
+LARGEST_PAGE = 500
 
-class AsyncListing(Generic[T]):
-    """Use it in `async for`, or await it for the sequence that the sync method returns."""
 
-    def __init__(self, fetch: Callable[[], Awaitable[Sequence[T]]]) -> None:
-        self._fetch = fetch
+class Listing(Generic[T]):
+    """A lazy list. Iterate over it with `for` or `async for`, or await it for all its items."""
 
-    def __await__(self) -> Generator[Any, None, Sequence[T]]:
-        return self._fetch().__await__()
+    def __init__(self, link: Link, fetch: Callable[[str | None, int], Operation[Page[T]]]) -> None:
+        self._link, self._fetch = link, fetch
+
+    def page(self, cursor: str | None = None, size: int = 100) -> Page[T]:
+        """Up to `size` items, and the cursor of the next page. A page may be short."""
+        return self._link.run(self._page(cursor, size))
+
+    async def apage(self, cursor: str | None = None, size: int = 100) -> Page[T]:
+        """The async twin of `page`."""
+        return await self._link.arun(self._page(cursor, size))
+
+    def __iter__(self) -> Iterator[T]:
+        page = self.page(None, LARGEST_PAGE)
+        yield from page.items
+        while page.cursor:
+            page = self.page(page.cursor, LARGEST_PAGE)
+            yield from page.items
 
     async def __aiter__(self) -> AsyncIterator[T]:
-        for item in await self._fetch():
-            yield item
+        async for page in self._pages():
+            for item in page.items:
+                yield item
+
+    def __await__(self) -> Generator[Any, None, Sequence[T]]:
+        return self._all().__await__()
+
+    def _page(self, cursor: str | None, size: int) -> Operation[Page[T]]:
+        return self._fetch(cursor, check_integer(size, "size", 1, LARGEST_PAGE))
+
+    async def _pages(self) -> AsyncIterator[Page[T]]:
+        yield (page := await self.apage(None, LARGEST_PAGE))
+        while page.cursor:
+            yield (page := await self.apage(page.cursor, LARGEST_PAGE))
+
+    async def _all(self) -> Sequence[T]:
+        pages = [page.items async for page in self._pages()]
+        return pages[0] if len(pages) == 1 else [item for items in pages for item in items]
+
+
+def whole(link: Link, fetch: Callable[[], Operation[Sequence[T]]]) -> Listing[T]:
+    """A listing of what one operation returns."""
+
+    def one_page(_cursor: str | None, _size: int) -> Operation[Page[T]]:
+        return Page((yield from fetch()))
+
+    return Listing(link, one_page)

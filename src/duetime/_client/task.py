@@ -3,16 +3,23 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, Unpack
+from uuid import UUID
 
+import msgspec
+
+from duetime._client.context import running_job_id
 from duetime._client.job import Job
 from duetime._model.errors import InvalidInput, brief
+from duetime._model.limits import value_text
 from duetime._model.names import check_name
-from duetime._model.options import JobOptions, Settings
+from duetime._model.options import JobOptions, Settings, check_key
 from duetime._model.signature import Signature
 from duetime._store.enqueue import JobTemplate, NewJob, enqueue_one
+from duetime._store.jobs import cancel_key, find_key
+from duetime._store.requests import Operation
 
 if TYPE_CHECKING:
     from duetime._client.app import App
@@ -25,19 +32,35 @@ Returned = TypeVar("Returned")
 class Call(Generic[R]):
     """A call whose arguments have been checked. Each `enqueue` makes a job of it."""
 
-    __slots__ = ("_app", "_job")
+    __slots__ = ("_app", "_job", "_trace_link")
 
-    def __init__(self, app: "App", job: NewJob) -> None:
+    def __init__(self, app: "App", job: NewJob, trace_link: Any = None) -> None:
         self._app = app
         self._job = job
+        self._trace_link = trace_link
 
     def enqueue(self) -> Job[R]:
         """Send the call to the server."""
-        return Job(self._app, self._app._link.run(enqueue_one(self._job)))
+        return Job(self._app, self._app._link.run(self._send()))
 
     async def aenqueue(self) -> Job[R]:
         """The async twin of `enqueue`."""
-        return Job(self._app, await self._app._link.arun(enqueue_one(self._job)))
+        return Job(self._app, await self._app._link.arun(self._send()))
+
+    def _send(self) -> Operation[str]:
+        sending, tracing = enqueue_one(self._job, running_job_id()), self._app._tracing
+        return tracing.send([self._trace_link], sending) if tracing else sending
+
+
+def make_call(app: "App", template: JobTemplate, payload: bytes, limit_value: str) -> Call[Any]:
+    if not app._tracing:
+        return Call(app, template.fill(payload, limit_value))
+    settings = template.settings
+    carrier, link = app._tracing.create(template.task, settings.queue)
+    traced = msgspec.structs.replace(settings, meta=carrier | (settings.meta or {}))
+    return Call(
+        app, JobTemplate(template.task, traced, template.limit).fill(payload, limit_value), link
+    )
 
 
 class TaskWithOptions(Generic[P, R]):
@@ -48,16 +71,23 @@ class TaskWithOptions(Generic[P, R]):
         self._app = app
         self._signature = signature
         self._settings = settings
-        self._template = JobTemplate(name, settings)
+        limit = settings.limit
+        self._limit = limit._stored(name, settings.is_limit_the_tasks) if limit else None
+        self._limit_per = limit.per if limit else None
+        if self._limit_per:
+            signature.check_has(self._limit_per, "limit")
+        self._template = JobTemplate(name, settings, self._limit)
 
     def using(self, **options: Unpack[JobOptions]) -> "TaskWithOptions[P, R]":
-        """The task with other options: delay, at, queue, priority, expires or meta."""
+        """The task with options for single jobs, such as delay, priority, key or after."""
         settings = self._settings.with_job_options(options)
         return TaskWithOptions(self._app, self.name, self._signature, settings)
 
     def bind(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
         """Check the arguments now, and return a call to enqueue later."""
-        return Call(self._app, self._template.fill(self._signature.encode(args, kwargs)))
+        payload = self._signature.encode(args, kwargs)
+        value = self._limit_value(args, kwargs) if self._limit_per else ""
+        return make_call(self._app, self._template, payload, value)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Have a worker call the function with these arguments."""
@@ -66,6 +96,10 @@ class TaskWithOptions(Generic[P, R]):
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """The async twin of `enqueue`."""
         return await self.bind(*args, **kwargs).aenqueue()
+
+    def _limit_value(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        per = self._limit_per
+        return value_text(self._signature.value_of(per, args, kwargs)) if per else ""
 
 
 class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
@@ -93,6 +127,26 @@ class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Returned:
         returned: Returned = self._function(*args, **kwargs)
         return returned
+
+    def find(self, key: str | int | UUID) -> Job[R] | None:
+        """The unfinished job of this task that has this key, if there is one."""
+        return self._app._link.run(self._find(key))
+
+    async def afind(self, key: str | int | UUID) -> Job[R] | None:
+        """The async twin of `find`."""
+        return await self._app._link.arun(self._find(key))
+
+    def cancel(self, key: str | int | UUID) -> bool:
+        """Cancel the unfinished job with this key and its follow-up. False if there was none."""
+        return self._app._link.run(cancel_key(self.name, check_key(key)))
+
+    async def acancel(self, key: str | int | UUID) -> bool:
+        """The async twin of `cancel`."""
+        return await self._app._link.arun(cancel_key(self.name, check_key(key)))
+
+    def _find(self, key: object) -> Operation[Job[R] | None]:
+        job_id = yield from find_key(self.name, check_key(key))
+        return Job(self._app, job_id) if job_id else None
 
 
 AnyTask: TypeAlias = Task[..., Any, Any]

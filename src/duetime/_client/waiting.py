@@ -24,7 +24,7 @@ def wait_for(
         if seconds > 0 and (context := running_job.get()) and not context._is_over:
             raise DuetimeError(
                 f"A task must not wait for {what}: with every slot waiting, the workers would "
-                "deadlock. Enqueue the next step to run after it, or raise Snooze and look again."
+                "deadlock. Enqueue the next step with using(after=job), or raise Snooze."
             )
         waited = time.monotonic() - began
         if waited >= seconds:

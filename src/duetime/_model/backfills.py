@@ -1,151 +1,100 @@
-"""Backfill requests, the windows they cover, and their entries."""
+"""A backfill's windows, and its entries."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC
-from itertools import islice
-from typing import Any, NamedTuple, overload
+from array import array
+from bisect import bisect_right
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple, TypeAlias, overload
 
-import msgspec
-
-from duetime._model.errors import InvalidInput, brief
-from duetime._model.instants import format_instant, instant_millis, to_datetime
-from duetime._model.names import check_known, suggest
+from duetime._model.cron import cron_of
+from duetime._model.errors import InvalidInput
+from duetime._model.instants import to_datetime
 from duetime._model.records import Entry, EntryStatus
-from duetime._model.rules import RuleDefinition, check_rule_id
+from duetime._model.rules import Timing
 
-MOST_RULES = 10_000
-_FIELDS = ("rule_id", "start", "end")
+Range: TypeAlias = tuple[int, int]  # from its first window's start to its last window's end
+
+MOST_CRON_WINDOWS = 1_000_000
 
 
-class Backfill(msgspec.Struct):
-    """A cursor over `total` windows, of which `released` have become jobs. `job` is still out."""
+class Backfill(Timing, kw_only=True, omit_defaults=False):
+    """One rule's part in a group, as lua/lib/cursors.lua moves it through its ranges."""
 
     rule: str
     start: int
     end: int
-    every: int
-    interval: str
     total: int
-    released: int = 0
+    after: list[str]  # the places of the backfills that it runs after
+    first_range: int
+    ranges: int
+    entered: int = 0
+    cursor: int = 0
+    stop: int = 0
+    redo: int = 0
     complete: int = 0
     failed: int = 0
     cancelled: int = 0
-    job: str | None = None
+    out: list[tuple[str, int]] = []  # job id and run_at  # noqa: RUF012
 
 
 class Failure(NamedTuple):
-    place: str
-    entry: int
     status: EntryStatus
     error: str
-    job_id: str
+    job_id: str | None
 
 
-class _Item(NamedTuple):
-    rule_id: str
-    start: int
-    end: int | None
+class Windows:
+    """The ends of the windows in some ranges, oldest first."""
+
+    def __init__(self, timing: Timing, ranges: Sequence[Range]) -> None:
+        self._every, self._ranges = timing.every, ranges
+        self._firings = array("q")
+        if timing.every:
+            counts = ((end - start) // timing.every for start, end in ranges)
+            self._firsts = list(accumulate(counts, initial=0))
+            return
+        for start, end in ranges:
+            for firings in cron_of(timing.cron, timing.tz).days_between(start, end):
+                self._firings.extend(firings)
+                if len(self._firings) > MOST_CRON_WINDOWS:
+                    raise InvalidInput(
+                        "a cron rule is backfilled a million windows at a time at most."
+                    )
+
+    def __len__(self) -> int:
+        return self._firsts[-1] if self._every else len(self._firings)
+
+    def __getitem__(self, index: int) -> int:
+        if not self._every:
+            return self._firings[index]
+        which = bisect_right(self._firsts, index) - 1
+        return self._ranges[which][0] + (index - self._firsts[which] + 1) * self._every
 
 
-def _show(millis: int) -> str:
-    return format_instant(to_datetime(millis))
+class Headway(NamedTuple):
+    """Which windows have been released, and those that are not simply complete, by run_at."""
+
+    reached: range
+    failures: Mapping[int, Failure]
+    redo: Collection[int]
+    out: Mapping[int, tuple[str, bool]]  # job id, and whether a worker has it
+    is_cancelled: bool
 
 
-def _parse_item(item: object) -> _Item:
-    if not isinstance(item, Mapping):
-        raise InvalidInput(f"give an object with rule_id, start and end, not {brief(item)}.")
-    check_known(item, _FIELDS, "a field of a backfill")
-    if missing := [name for name in ("rule_id", "start") if item.get(name) is None]:
-        raise InvalidInput(f"{' and '.join(missing)} must be given.")
-    start = instant_millis(item["start"], "start", UTC)
-    end = None if item.get("end") is None else instant_millis(item["end"], "end", UTC)
-    if end is not None and end < start:
-        raise InvalidInput(f"end {_show(end)} is before start {_show(start)}. Swap them.")
-    return _Item(check_rule_id(item["rule_id"]), start, end)
-
-
-def _plan_item(item: _Item, rule: RuleDefinition, now: int) -> Backfill:
-    end = item.start + rule.every if item.end is None else item.end
-    wanted = max(1, -((item.start - end) // rule.every))
-    closed = (now - rule.delay - item.start) // rule.every
-    if closed < 1:
-        raise InvalidInput(
-            f"no window has closed yet: it is {_show(now)}, and each takes {rule.interval}. "
-            "Give an earlier start."
-        )
-    return Backfill(rule.id, item.start, end, rule.every, rule.interval, min(wanted, closed))
-
-
-class BackfillRequest:
-    """Collects what is wrong with each item, so that one refusal names them all."""
-
-    def __init__(self, items: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> None:
-        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
-            raise InvalidInput(f"Give a list of backfills, not {brief(items)}.")
-        given = [items] if isinstance(items, Mapping) else list(islice(items, MOST_RULES + 1))
-        if not given:
-            raise InvalidInput("The request is empty. Give at least one rule_id, start and end.")
-        if len(given) > MOST_RULES:
-            raise InvalidInput(f"A request may hold {MOST_RULES:,} rules at most. Split it.")
-
-        self._items: dict[str, tuple[int, _Item]] = {}
-        self._problems: list[tuple[int, str]] = []
-        for number, item in enumerate(given, 1):
-            try:
-                parsed = _parse_item(item)
-                if parsed.rule_id in self._items:
-                    raise InvalidInput("it appears twice. A request names a rule once.")
-                self._items[parsed.rule_id] = (number, parsed)
-            except InvalidInput as error:
-                self._refuse(
-                    number, item.get("rule_id") if isinstance(item, Mapping) else None, error
-                )
-
-    @property
-    def rule_ids(self) -> list[str]:
-        return list(self._items)
-
-    def plan(
-        self, rules: Mapping[str, RuleDefinition], known_ids: Sequence[str], now: int
-    ) -> list[Backfill]:
-        backfills = []
-        for rule_id, (number, item) in self._items.items():
-            try:
-                if rule_id not in rules:
-                    raise InvalidInput(_unknown_rule(rule_id, known_ids, len(self._problems)))
-                backfills.append(_plan_item(item, rules[rule_id], now))
-            except InvalidInput as error:
-                self._refuse(number, rule_id, error)
-        if self._problems:
-            lines = [line for _, line in sorted(self._problems)]
-            raise InvalidInput("\n  ".join(["The backfill was not started.", *lines]))
-        return backfills
-
-    def _refuse(self, number: int, rule_id: object, error: InvalidInput) -> None:
-        rule = "" if rule_id is None else f" (rule {brief(rule_id)})"
-        self._problems.append((number, f"Item {number}{rule}: {error}"))
-
-
-def _unknown_rule(rule_id: str, known_ids: Sequence[str], earlier_problems: int) -> str:
-    if earlier_problems >= 10:  # advice is slow to find, and has been given
-        return "unknown rule."
-    advice = "unknown rule. Declare it with @app.rule, or start a worker that does."
-    return f"{advice} {suggest(rule_id, known_ids[:50])}" if known_ids else advice
+NOT_STARTED = Headway(range(0), {}, (), {}, False)
 
 
 class Schedule(Sequence[Entry]):
-    """A backfill's entries at one instant, computed when asked for."""
+    """A backfill's entries at one instant, oldest first, computed when asked for."""
 
-    def __init__(self, backfill: Backfill, failures: Iterable[Failure], is_running: bool) -> None:
-        self._backfill = backfill
-        self._failures = {failure.entry: failure for failure in failures}
-        self._is_running = is_running
+    def __init__(self, interval: str, windows: Windows, headway: Headway = NOT_STARTED) -> None:
+        self._interval, self._windows, self._headway = interval, windows, headway
 
     def __len__(self) -> int:
-        return self._backfill.total
+        return len(self._windows)
 
     def __repr__(self) -> str:
-        return f"<Schedule of rule {self._backfill.rule!r}: {len(self):,} entries>"
+        return f"<Schedule of {len(self):,} entries>"
 
     @overload
     def __getitem__(self, index: int) -> Entry: ...
@@ -155,14 +104,50 @@ class Schedule(Sequence[Entry]):
         chosen = range(len(self))[index]
         return self._entry(chosen) if isinstance(chosen, int) else [*map(self._entry, chosen)]
 
+    def counts(self, start: int = 0, stop: int | None = None) -> dict[EntryStatus, int]:
+        """How many of the entries in this slice have each status. Its length costs nothing."""
+        indexes, headway = range(len(self))[start:stop], self._headway
+        counts = dict.fromkeys(EntryStatus, 0)
+        if not indexes:
+            return counts
+        reached = headway.reached
+        first, last = (
+            bisect_right(self._windows, at) for at in (reached.start - 1, reached.stop - 1)
+        )
+        counts[EntryStatus.COMPLETE] = len(
+            range(max(first, indexes.start), min(last, indexes.stop))
+        )
+        counts[self._waiting_status] += len(indexes) - counts[EntryStatus.COMPLETE]
+        for entry in self.exceptions(start, stop):
+            counts[EntryStatus.COMPLETE] -= 1
+            counts[entry.status] += 1
+        return counts
+
+    def exceptions(self, start: int = 0, stop: int | None = None) -> list[Entry]:
+        """The entries in this slice that have been released, and are not complete."""
+        indexes, headway = range(len(self))[start:stop], self._headway
+        if not indexes:
+            return []
+        span = range(self._windows[indexes[0]], self._windows[indexes[-1]] + 1)
+        run_ats = (*headway.failures, *headway.redo, *headway.out)
+        return [self._entry_at(run_at) for run_at in sorted(at for at in run_ats if at in span)]
+
+    @property
+    def _waiting_status(self) -> EntryStatus:
+        return EntryStatus.CANCELLED if self._headway.is_cancelled else EntryStatus.PENDING
+
     def _entry(self, index: int) -> Entry:
-        backfill = self._backfill
-        run_at = to_datetime(backfill.start + (index + 1) * backfill.every)
-        if failure := self._failures.get(index):
-            return Entry(run_at, failure.status, backfill.interval, failure.error, failure.job_id)
-        if index >= backfill.released:
-            return Entry(run_at, EntryStatus.PENDING, backfill.interval)
-        if backfill.job and index == backfill.released - 1:
-            status = EntryStatus.RUNNING if self._is_running else EntryStatus.PENDING
-            return Entry(run_at, status, backfill.interval, job_id=backfill.job)
-        return Entry(run_at, EntryStatus.COMPLETE, backfill.interval)
+        return self._entry_at(self._windows[index])
+
+    def _entry_at(self, at: int) -> Entry:
+        headway, run_at = self._headway, to_datetime(at)
+        if failure := headway.failures.get(at):
+            return Entry(run_at, failure.status, self._interval, failure.error, failure.job_id)
+        if at in headway.out:
+            job_id, is_running = headway.out[at]
+            status = EntryStatus.RUNNING if is_running else self._waiting_status
+            return Entry(run_at, status, self._interval, job_id=job_id)
+        is_complete = at in headway.reached and at not in headway.redo
+        return Entry(
+            run_at, EntryStatus.COMPLETE if is_complete else self._waiting_status, self._interval
+        )

@@ -1,7 +1,7 @@
 """Instants, as users give them and as whole milliseconds since the Unix epoch."""
 
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import TypeAlias
 
 from duetime._model.errors import InvalidInput, brief
@@ -45,6 +45,16 @@ def instant_millis(value: object, name: str, date_zone: tzinfo | None = None) ->
 
 def to_datetime(millis: int) -> datetime:
     return _EPOCH + _MILLISECOND * millis
+
+
+def to_local(millis: int, zone: tzinfo) -> datetime:
+    """With a fixed offset, so that subtraction counts elapsed time."""
+    local = to_datetime(millis).astimezone(zone)
+    return (
+        local
+        if zone is UTC
+        else local.replace(tzinfo=timezone(local.utcoffset() or timedelta()), fold=0)
+    )
 
 
 def format_instant(moment: datetime) -> str:

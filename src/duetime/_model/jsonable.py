@@ -1,14 +1,17 @@
-"""Records and users' values as strict JSON."""
+"""JSON as people write it, and records and users' values as strict JSON."""
 
 import dataclasses
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
 
+from duetime._model.errors import InvalidInput, brief
 from duetime._model.instants import format_instant
+from duetime._model.records import Progress
 
 
 def jsonable(value: Any) -> Any:
@@ -25,6 +28,8 @@ def jsonable(value: Any) -> Any:
         return format_instant(value)
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if isinstance(value, Progress):
+        value = value._asdict()
     if isinstance(value, Mapping):
         return {str(jsonable(key)): jsonable(member) for key, member in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
@@ -36,3 +41,34 @@ def jsonable(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return jsonable(value.model_dump())
     return jsonable(msgspec.to_builtins(value, enc_hook=str))
+
+
+def preview(args: Sequence[Any], kwargs: Mapping[str, Any], longest: int) -> str:
+    """Arguments as in a call, cut to a length."""
+    show = json.JSONEncoder(ensure_ascii=False).encode
+    parts = [
+        *(show(jsonable(each)) for each in args),
+        *(f"{k}={show(jsonable(v))}" for k, v in kwargs.items()),
+    ]
+    text = ", ".join(parts)
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        names = [name for name, _ in pairs]
+        repeated = next(
+            name for name, first in zip(names, [*fields, None], strict=False) if name != first
+        )
+        raise ValueError(f"an object has {brief(repeated)} twice")
+    return fields
+
+
+def parse_json(data: str | bytes, source: str) -> Any:
+    try:
+        return json.loads(data, object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise InvalidInput(f"{source} is nested too deeply.") from None
+    except ValueError as error:
+        raise InvalidInput(f"{source} is not valid JSON: {error}.") from None

@@ -52,3 +52,9 @@ def suggest(value: object, choices: Collection[str]) -> str:
     if close:
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(sorted(choices))}."
+
+
+def check_flag(value: object, name: str) -> bool:
+    if isinstance(value, bool):
+        return value
+    raise InvalidInput(f"{name}: give True or False, not {brief(value)}.")

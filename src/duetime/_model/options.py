@@ -1,16 +1,19 @@
 """The options of apps, tasks and single jobs, checked once where they are given."""
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypedDict
+from itertools import islice
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
+from uuid import UUID
 
 import msgspec
 
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.instants import Instant, instant_millis
-from duetime._model.names import check_integer, check_known, check_name
+from duetime._model.limits import Limit
+from duetime._model.names import check_flag, check_integer, check_known, check_name
 
 Due: TypeAlias = tuple[Literal["d", "a"], int]  # a delay or an instant, in ms
 ErrorTypes: TypeAlias = type[BaseException] | tuple[type[BaseException], ...]
@@ -18,6 +21,8 @@ ErrorTypes: TypeAlias = type[BaseException] | tuple[type[BaseException], ...]
 NOW: Due = ("d", 0)
 _LONGEST_BACKOFF_MS = 600_000
 _META_BYTES = 4096
+_LONGEST_KEY = 1000
+_MOST_PARENTS = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,21 +45,36 @@ class Retention:
         )
 
 
-class _RoutingOptions(TypedDict, total=False):
+class _Named(Protocol):
+    name: str
+
+
+class _Identified(Protocol):
+    id: str
+
+
+class _SharedOptions(TypedDict, total=False):
     queue: str
     priority: int
     expires: Duration | None
+    limit: Limit | None
 
 
-class TaskOptions(_RoutingOptions, total=False):
+class TaskOptions(_SharedOptions, total=False):
     retries: int
     retry_on: ErrorTypes
     backoff: Duration | Callable[[int], Duration]
+    timeout: Duration | None
+    on_failure: _Named | str | None
 
 
-class JobOptions(_RoutingOptions, total=False):
+class JobOptions(_SharedOptions, total=False):
     delay: Duration | None
     at: Instant | None
+    after: _Identified | str | Iterable[_Identified | str] | None
+    key: str | int | UUID | None
+    key_ttl: Duration | None
+    replace: bool
     meta: Mapping[str, str] | None
 
 
@@ -74,6 +94,14 @@ class Settings(msgspec.Struct, frozen=True):
     expires: int | None = None
     due: Due = NOW
     meta: dict[str, str] | None = None
+    limit: Limit | None = None
+    is_limit_the_tasks: bool = True
+    after: tuple[str, ...] = ()
+    key: str | None = None
+    key_ttl: int | None = None
+    replace: bool = False
+    timeout: int | None = None
+    on_failure: str | None = None
     retries: int = 3
     retry_on: ErrorTypes = BaseException
     backoff: Callable[[int], int] | None = None
@@ -87,7 +115,15 @@ class Settings(msgspec.Struct, frozen=True):
         changes = _checked(options)
         if "delay" in options or "at" in options:
             changes["due"] = parse_due(options.get("delay"), options.get("at"))
-        return msgspec.structs.replace(self, **changes)
+        if "limit" in changes:
+            changes["is_limit_the_tasks"] = self.is_limit_the_tasks and not changes["limit"]
+            changes["limit"] = changes["limit"] or self.limit
+        settings = msgspec.structs.replace(self, **changes)
+        if (settings.replace or settings.key_ttl) and settings.key is None:
+            raise InvalidInput("replace and key_ttl go with a key. Give key=... too.")
+        if settings.replace and settings.after:
+            raise InvalidInput("Give either replace or after, not both.")
+        return settings
 
 
 def parse_due(delay: object, at: object) -> Due:
@@ -123,10 +159,49 @@ def _check_meta(value: object) -> dict[str, str] | None:
     return meta or None
 
 
+def _check_limit(value: object) -> Limit | None:
+    if value is None or isinstance(value, Limit):
+        return value
+    if isinstance(value, Mapping):  # as JSON gives it
+        check_known(value, Limit.__match_args__, "a field of a limit")
+        return Limit(**value)
+    raise InvalidInput(f"limit: give a Limit(concurrency=..., rate=...), not {brief(value)}.")
+
+
+def check_key(value: object) -> str:
+    is_number = type(value) is int and abs(value) < 10**100
+    key = str(value) if is_number or isinstance(value, UUID) else value
+    if isinstance(key, str) and 0 < len(key) <= _LONGEST_KEY:
+        return key.encode(errors="backslashreplace").decode()
+    raise InvalidInput(f"key: give 1 to {_LONGEST_KEY:,} characters, not {brief(value)}.")
+
+
+def _check_after(value: Any) -> tuple[str, ...]:
+    is_one = isinstance(value, str) or not isinstance(value, Iterable)
+    parents = [] if value is None else [value] if is_one else islice(value, _MOST_PARENTS + 1)
+    ids = [getattr(parent, "id", parent) for parent in parents]
+    if len(ids) > _MOST_PARENTS:
+        raise InvalidInput(f"after: a job may wait for {_MOST_PARENTS:,} others at most.")
+    if not all(isinstance(each, str) and each.isprintable() and len(each) < 100 for each in ids):
+        raise InvalidInput(f"after: give a job, its id, or a list of such, not {brief(value)}.")
+    return tuple(dict.fromkeys(ids))
+
+
+def _optional(check: Callable[[Any], object]) -> Callable[[Any], object]:
+    return lambda value: None if value is None else check(value)
+
+
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "queue": lambda value: check_name(value, "queue"),
     "priority": lambda value: check_integer(value, "priority", -100, 100),
-    "expires": lambda value: None if value is None else duration_millis(value, "expires", 1),
+    "expires": _optional(lambda value: duration_millis(value, "expires", 1)),
+    "timeout": _optional(lambda value: duration_millis(value, "timeout", 1)),
+    "on_failure": _optional(lambda value: check_name(getattr(value, "name", value), "on_failure")),
+    "limit": _check_limit,
+    "after": _check_after,
+    "key": _optional(check_key),
+    "key_ttl": _optional(lambda value: duration_millis(value, "key_ttl")),
+    "replace": lambda value: check_flag(value, "replace"),
     "meta": _check_meta,
     "retries": lambda value: check_integer(value, "retries", 0, 10**9),
     "retry_on": _check_retry_on,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class JobStatus(StrEnum):
@@ -28,6 +28,13 @@ class JobError:
     traceback: str
 
 
+class Progress(NamedTuple):
+    """What a job last said of itself through `current().progress`."""
+
+    done: float
+    total: float | None
+
+
 @dataclass(frozen=True, slots=True)
 class JobInfo:
     """A job at one instant. `due_at` and `started_at` are those of its latest attempt."""
@@ -44,15 +51,20 @@ class JobInfo:
     due_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    progress: Progress | None
     waiting_for: str | None
     errors: list[JobError]
+    key: str | None
+    worker_id: str | None
+    run: "Run | None"
 
 
 @dataclass(frozen=True, slots=True)
 class QueueInfo:
-    """A queue's unfinished jobs. `lateness` is how long its oldest due job has waited."""
+    """A queue's unfinished jobs. `lateness` is how long its oldest ready job has waited."""
 
     name: str
+    paused: bool
     scheduled: int
     ready: int
     waiting: int
@@ -62,7 +74,10 @@ class QueueInfo:
 
 @dataclass(frozen=True, slots=True)
 class WorkerInfo:
-    """A worker process. `queues` is None if it serves them all."""
+    """A worker process. `queues` is None if it serves them all.
+
+    `running_tasks` counts its jobs by task, for a hundred of them at most.
+    """
 
     id: str
     host: str
@@ -70,6 +85,7 @@ class WorkerInfo:
     queues: list[str] | None
     concurrency: int
     running: int
+    running_tasks: dict[str, int]
     started_at: datetime
 
 
@@ -81,6 +97,69 @@ class Run:
     window_end: datetime
     rule_id: str = ""
     group_id: str | None = None
+
+
+class GapReason(StrEnum):
+    """Why live runs left a span uncovered."""
+
+    MISSED = "missed"
+    FAILED = "failed"
+    PAUSED = "paused"
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A span that live runs should have covered, and no successful run has."""
+
+    start: datetime
+    end: datetime
+    reason: GapReason
+
+
+class RuleStatus(StrEnum):
+    """Whether a rule fires. A `manual` one runs only in backfills and by `run_now`."""
+
+    ACTIVE = "active"
+    PAUSED = "paused"
+    MANUAL = "manual"
+
+
+@dataclass(frozen=True, slots=True)
+class RecentRun:
+    """A run of a rule, outside backfills, that has ended."""
+
+    job_id: str
+    run_at: datetime
+    status: JobStatus
+
+
+@dataclass(frozen=True, slots=True)
+class RuleInfo:
+    """A rule at one instant. `interval` is its `every` or its `cron`, as text."""
+
+    id: str
+    task: str
+    queue: str
+    interval: str
+    every: timedelta | None
+    cron: str | None
+    tz: str
+    delay: timedelta
+    jitter: timedelta
+    after: list[str]
+    live: bool
+    overlap: bool
+    catch_up: str
+    params: dict[str, Any]
+    declared_in_code: bool
+    status: RuleStatus
+    paused: bool
+    reason: str | None
+    created_at: datetime
+    next_run_at: datetime | None
+    unfinished_jobs: list[str]
+    recent_runs: list[RecentRun]
+    gap_count: int
 
 
 class Mode(StrEnum):
@@ -142,4 +221,6 @@ class GroupInfo:
     mode: Mode
     status: GroupStatus
     reason: str | None
+    created_at: datetime
+    finished_at: datetime | None
     backfills: list[BackfillInfo]

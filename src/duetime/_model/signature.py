@@ -5,7 +5,7 @@ Arguments travel as one array: the keyword arguments or nil, then the positional
 
 import inspect
 import typing
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -23,7 +23,7 @@ from duetime._model.codec import (
     pack,
 )
 from duetime._model.errors import InvalidInput, brief
-from duetime._model.fidelity import Comparison, Unfit
+from duetime._model.fidelity import DEEPEST, Comparison, Unfit
 
 Arguments: TypeAlias = tuple[Sequence[Any], dict[str, Any]]
 _Plan: TypeAlias = list[tuple[str, Codec]]
@@ -79,8 +79,15 @@ def encode_by_name(task: str, args: Sequence[object], kwargs: Mapping[str, objec
     """For a task whose function is elsewhere: the worker does the checking."""
     if not isinstance(args, list | tuple):
         raise InvalidInput(f"args: give a list, not {brief(args)}.")
-    if not (isinstance(kwargs, Mapping) and all(type(name) is str for name in kwargs)):
+    if kwargs != {} and not (
+        isinstance(kwargs, Mapping) and all(type(name) is str for name in kwargs)
+    ):
         raise InvalidInput(f"kwargs: give a dict with text keys, not {brief(kwargs)}.")
+    try:
+        if len(payload := pack((kwargs or None, *args))) <= DEEPEST:  # too short to be too deep
+            return payload
+    except Exception:
+        pass  # the careful way below names the argument
     try:
         plan = _unnamed_plan(len(args), tuple(kwargs))
         return _join(_each(_encode_loosely, plan, [*args, *kwargs.values()]), kwargs)
@@ -130,19 +137,49 @@ class Signature:
         except Exception:
             return _decode(payload, self._plan)
 
-    def check_takes_run(self) -> None:
-        """A rule's function takes its `Run`, or nothing."""
+    def encode_params(self, params: Mapping[str, Any]) -> bytes:
+        """For a rule, whose function takes its `Run` first unless it needs none."""
         try:
-            self.parameters.bind(*[None] * self.takes_run)
-        except TypeError as error:
+            plan = self._params_plan(0, tuple(params))
+            return _join(_each(_encode, plan, params.values()), params)
+        except Unfit as error:
             raise InvalidInput(
-                f"{self._task}: a rule takes a Run, or no parameter at all ({error})."
-            ) from None
+                f"{self._task}: a rule takes a Run, then its params by name: {error}"
+            ) from error.__cause__
+
+    def decode_params(self, payload: bytes | Raw) -> dict[str, Any]:
+        return _decode(payload, self._params_plan)[1]
+
+    def takes_run(self, params: Collection[str]) -> bool:
+        first = self._first_parameter
+        return bool(first and first not in params)
+
+    def check_has(self, name: str, option: str) -> None:
+        named = self.parameters.parameters
+        if name not in named or named[name].kind in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD):
+            raise InvalidInput(f"{option}: {self._task} has no parameter {name!r}.")
+
+    def value_of(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """What a call that fits gives this parameter."""
+        place, parameter = self._places[name], self.parameters.parameters[name]
+        if place < len(args) and parameter.kind is not _Kind.KEYWORD_ONLY:
+            return args[place]
+        return kwargs.get(name, parameter.default)
 
     @cached_property
-    def takes_run(self) -> bool:
-        kinds = {each.kind for each in self.parameters.parameters.values()}
-        return bool(kinds - {_Kind.KEYWORD_ONLY, _Kind.VAR_KEYWORD})
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.parameters.parameters)}
+
+    @cached_property
+    def _first_parameter(self) -> str | None:
+        for name, parameter in self.parameters.parameters.items():
+            if parameter.kind not in (_Kind.KEYWORD_ONLY, _Kind.VAR_KEYWORD):
+                return name
+        return None
+
+    def _params_plan(self, _count: int, keywords: tuple[str, ...]) -> _Plan:
+        count = int(self.takes_run(keywords))
+        return self._plan(count, keywords)[count:]
 
     @cached_property
     def result(self) -> Codec:

@@ -1,7 +1,7 @@
 """An operation is a generator, written once, that the sync and the async runner both drive."""
 
-from collections.abc import Generator
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Generator, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -29,3 +29,10 @@ def script(name: str, *arguments: Argument) -> Request:
 
 def command(*words: Argument, blocks_for: float = 0) -> Request:
     return Request(None, words, blocks_for)
+
+
+class Page(msgspec.Struct, Generic[T]):
+    """Part of a list. `cursor` fetches the next part, and is None after the last."""
+
+    items: Sequence[T]
+    cursor: str | None = None

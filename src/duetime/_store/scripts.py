@@ -1,4 +1,4 @@
-"""Assembles each Lua script from its file and the files it includes."""
+"""Assembles each Lua script from the core, the modules that it can reach, and its own file."""
 
 import hashlib
 import re
@@ -6,7 +6,8 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-_INCLUDE = re.compile(r"^-- include: (.+)$", re.MULTILINE)
+_MODULE = re.compile(r"\blib\.([a-z_]+)")
+_COMMENT = re.compile(r"^\s*--.*$", re.MULTILINE)
 _FLAGS = re.compile(r"^-- flags: (.+)$", re.MULTILINE)
 
 
@@ -17,23 +18,31 @@ class Script(NamedTuple):
     writes: bool
 
 
+@cache
 def _read(path: str) -> str:
     return (files("duetime._store") / f"lua/{path}.lua").read_text(encoding="utf-8")
 
 
-def _gather(source: str, included: dict[str, str]) -> None:
-    for name in " ".join(_INCLUDE.findall(source)).split():
-        if name not in included:
-            library = _read(f"lib/{name}")
-            _gather(library, included)
-            included[name] = library
+@cache
+def _code(path: str) -> str:
+    return _COMMENT.sub("", _read(path))
+
+
+def _reachable(code: str, found: set[str]) -> set[str]:
+    for name in _MODULE.findall(code):
+        if name not in found:
+            found.add(name)
+            _reachable(_code(f"lib/{name}"), found)
+    return found
 
 
 @cache
 def load_script(name: str) -> Script:
-    body, included = _read(name), dict[str, str]()
-    _gather(body, included)
-    flags = ",".join(_FLAGS.findall(body))
-    source = "\n".join([f"#!lua flags={flags}", *included.values(), body]).encode()
+    flags, core, body = ",".join(_FLAGS.findall(_read(name))), _code("core"), _code(name)
+    modules = "".join(
+        f'if module == "{module}" then\n{_code(f"lib/{module}")}\nend\n'
+        for module in sorted(_reachable(core + body, set()))
+    )
+    source = f"#!lua flags={flags}\n{core.replace('MODULES()', modules)}\n{body}".encode()
     sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
-    return Script(source, sha, "once" in included, "no-writes" not in flags)
+    return Script(source, sha, "lib.once.apply" in body, "no-writes" not in flags)

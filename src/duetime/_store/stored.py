@@ -5,20 +5,36 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw
 
+from duetime._model.cron import zone_named
+from duetime._model.instants import to_local
+from duetime._model.limits import StoredLimit
+from duetime._model.records import Run
+
 
 class StoredRun(NamedTuple):
-    group_id: str
-    place: str
+    """A live run has False for its group and place."""
+
     rule_id: str
     window_start: int
     window_end: int
+    group_id: str | bool
+    place: str | bool
+    tz: str | None = None
+
+    def as_run(self) -> Run:
+        zone = zone_named(self.tz or "UTC")
+        window = to_local(self.window_start, zone), to_local(self.window_end, zone)
+        return Run(*window, self.rule_id, self.group_id if isinstance(self.group_id, str) else None)
 
 
-class Extras(msgspec.Struct, omit_defaults=True):
+class Extras(msgspec.Struct, omit_defaults=True, gc=False):
     """What most jobs do without. `size` is that of arguments which are kept apart."""
 
     expires: int | None = None
     meta: dict[str, str] | None = None
+    key: str | None = None
+    key_ttl: int | None = None
+    limit: StoredLimit | None = None
     size: int | None = None
     run: StoredRun | None = None
 
@@ -33,11 +49,12 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
 
 class History(msgspec.Struct):
-    """`due` is that of the latest attempt, and `hold` names the lane that a returned job is in."""
+    """`due` is that of the latest attempt. `limit` is one that a worker has put on the job."""
 
     due: int
     failures: int
-    hold: str | None = None
+    limit: StoredLimit | None = None
+    progress: list[int | float] | None = None
 
 
 class State(msgspec.Struct, array_like=True):
@@ -49,6 +66,23 @@ class State(msgspec.Struct, array_like=True):
     finished: int | None
     history: History | None
     result: Raw
+
+
+class Handler(msgspec.Struct):
+    task: str
+    queue: str
+    priority: int
+
+
+class TaskDeclaration(msgspec.Struct, omit_defaults=True):
+    """What workers publish about a task, for scripts and for callers that lack its code."""
+
+    queue: str
+    priority: int
+    expires: int | None = None
+    limit: StoredLimit | None = None
+    limit_per: str | None = None
+    on_failure: Handler | None = None
 
 
 decode_record = msgspec.msgpack.Decoder(Record).decode

@@ -2,30 +2,41 @@
 
 import re
 from collections.abc import Collection
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
 from duetime._model.options import Retention
-from duetime._model.rules import RuleDefinition
+from duetime._model.rules import RuleDefinition, cycle_error
 from duetime._store.delivery import Forbidden
 from duetime._store.requests import Operation, command, script
-from duetime._store.stored import Record, State, pack
+from duetime._store.rules import fill_pages
+from duetime._store.stored import Record, State, TaskDeclaration, pack
 
 # A "solo" worker is a supervised process that runs one suspect job.
 WorkerKind: TypeAlias = Literal["supervised", "unsupervised", "solo"]
-Verb: TypeAlias = Literal["again", "retry", "fail", "snooze", "release", "decline", "park"]
+Verb: TypeAlias = Literal[
+    "again", "retry", "fail", "snooze", "release", "decline", "park", "limit", "progress"
+]
+Problem: TypeAlias = tuple[str, str, str]  # type, message and traceback
 
 _BELL_SECONDS = 10
 
 
 class Profile(msgspec.Struct):
     kind: WorkerKind
+    supervisor: str
     host: str
     pid: int
     concurrency: int
     lease: int
     queues: list[str] | None
+
+
+class Declarations(NamedTuple):
+    tasks: dict[str, TaskDeclaration]
+    rules: Collection[RuleDefinition]
+    retention: Retention
 
 
 class Membership(NamedTuple):
@@ -42,15 +53,17 @@ class Outcome(NamedTuple):
 
     job_id: str
     verb: Verb
-    error: tuple[str, str, str] | None = None
+    error: Problem | None = None
     due_kind: str = "d"
     due_millis: int = 0
+    detail: Any = None
 
 
 class Report(NamedTuple):
     completed: list[str]
     results: list[bytes]
     outcomes: list[Outcome]
+    tallies: dict[str, list[float]] | None = None
 
 
 class Room(NamedTuple):
@@ -64,11 +77,13 @@ class Room(NamedTuple):
 class ExchangeReply(msgspec.Struct, array_like=True):
     """`wait_us` is the time to the next due job, or -1. `states` has only jobs with a past."""
 
+    now_us: int
     wait_us: int
     live_left: bool
     backfill_left: bool
     has_suspects: bool
     cancels: list[str]
+    wanted_pages: list[str]
     damaged: list[str]
     aged: list[str]
     ids: list[str]
@@ -89,25 +104,30 @@ def _memory_cap() -> Operation[int]:
 
 
 def join(
-    worker_id: str,
-    last_exchange: int,
-    profile: Profile,
-    tasks: Collection[str],
-    rules: Collection[RuleDefinition],
-    retention: Retention,
+    worker_id: str, last_exchange: int, profile: Profile, age: float, declared: Declarations
 ) -> Operation[Membership]:
-    finished, failed, size = retention.limits()
+    """`age` is the seconds since the worker's supervisor began."""
+    finished, failed, size = declared.retention.limits()
     if cap := (yield from _memory_cap()):
         size = min(size, cap // 8)
-    published = (profile, list(tasks), list(rules), (finished, failed, size))
-    return Membership(*(yield script("join", worker_id, last_exchange, *map(pack, published))))
+    reply = yield script(
+        "join",
+        worker_id,
+        last_exchange,
+        pack(profile),
+        round(age * 1000),
+        *map(pack, (declared.tasks, (finished, failed, size), *declared.rules)),
+    )
+    if reply[0] == b"cycle":
+        raise cycle_error([rule_id.decode() for rule_id in reply[1]])
+    return Membership(*reply)
 
 
 def exchange(
     worker_id: str, number: int, room: Room, report: Report
 ) -> Operation[ExchangeReply | None]:
     """Returns None if the worker has been given up for dead."""
-    header = pack((worker_id, number, *room, report.completed, report.outcomes))
+    header = pack((worker_id, number, *room, report.completed, report.outcomes, report.tallies))
     reply = yield script("exchange", header, *report.results)
     return None if reply == b"lease_lost" else _decode_reply(reply)
 
@@ -129,10 +149,15 @@ def renew(worker_ids: Collection[str]) -> Operation[None]:
     yield script("renew", *worker_ids)
 
 
-def leave(worker_id: str, crash: str = "") -> Operation[None]:
-    yield script("leave", worker_id, crash)
+def leave(
+    worker_id: str, stuck: Collection[Outcome] = (), crash: Problem | None = None
+) -> Operation[None]:
+    yield script("leave", worker_id, pack((stuck, crash)))
 
 
 def produce() -> Operation[int]:
     """Returns the microseconds until there is more to do, or -1."""
-    return int((yield script("produce")))
+    wait_us, wanted_pages = yield script("produce")
+    if wanted_pages:
+        yield from fill_pages([name.decode() for name in wanted_pages])
+    return 0 if wanted_pages else int(wait_us)

@@ -5,22 +5,33 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
+import time
 
-import msgspec
-
-from duetime._store.workers import WorkerKind
+from duetime._store.workers import Outcome, Problem, WorkerKind
 from duetime._worker import messages
-from duetime._worker.member import new_worker_id
+from duetime._worker.deadlines import DeadlineBoard
+from duetime._worker.member import Lineage, new_worker_id
+from duetime._worker.stopping import STUCK_AFTER_SECONDS
 
 
 class Child:
-    def __init__(self, assignment: messages.Assignment, kind: WorkerKind) -> None:
-        self.id, self.kind = new_worker_id(), kind
-        self.has_started = self.is_frozen = False
+    """`elders` are retiring processes whose slots this one takes over as they come free."""
+
+    def __init__(
+        self, setup: messages.Setup, kind: WorkerKind, lineage: Lineage, elders: "list[Child]"
+    ) -> None:
+        self.id, self.kind, self.elders = new_worker_id(), kind, elders
+        self.has_started = self.is_frozen = self.is_dismissed = False
         self.refusal: str | None = None
+        self.healthy_jobs: int | None = None  # once it is retiring
+        self.stuck_outcomes: list[Outcome] | None = None  # once it has asked to be killed
+        self.crash: Problem | None = None
+        self._lent = self._slots_of_elders()
         self._unread = b""
         self.channel, theirs = socket.socketpair()
-        with theirs:
+        with theirs, tempfile.TemporaryFile() as board:
+            self._board = DeadlineBoard(setup.options.concurrency, board.fileno())
             # -P keeps the project's files from hiding modules until the app is loaded.
             command = [
                 sys.executable,
@@ -29,10 +40,42 @@ class Child:
                 "duetime._worker.supervised",
                 str(theirs.fileno()),
             ]
-            self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
-        messages.send(
-            self.channel, msgspec.structs.replace(assignment, worker_id=self.id, kind=kind)
-        )
+            self.process = subprocess.Popen(command, pass_fds=[theirs.fileno(), board.fileno()])
+            assignment = messages.Assignment(
+                setup, self.id, kind, lineage, board.fileno(), self._lent
+            )
+        messages.send(self.channel, assignment)
+
+    @property
+    def is_serving(self) -> bool:
+        return self.kind == "supervised" and self.healthy_jobs is None and not self.is_dismissed
+
+    def dismiss(self) -> None:
+        self.is_dismissed = True
+        self.process.terminate()
+
+    def pass_on_free_slots(self) -> None:
+        self.elders = [elder for elder in self.elders if elder.process.returncode is None]
+        if (lent := self._slots_of_elders()) != self._lent:
+            self._lent = lent
+            messages.send(self.channel, messages.Lent(lent))
+
+    def kill_if_blocked(self) -> None:
+        """For when not even its watchdog can run, as under a held GIL."""
+        deadline = self._board.earliest()
+        if (
+            deadline
+            and time.monotonic() > deadline + 2 * STUCK_AFTER_SECONDS
+            and not self.is_frozen
+        ):
+            message = (
+                f"timed out: worker process {self.process.pid} was blocked past a job's timeout"
+            )
+            self.crash = ("TimeoutError", message, "")
+            self.process.kill()
+
+    def _slots_of_elders(self) -> int:
+        return sum(elder.healthy_jobs or 0 for elder in self.elders)
 
     def read(self) -> list[messages.Message]:
         try:

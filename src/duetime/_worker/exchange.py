@@ -3,12 +3,12 @@
 import asyncio
 import math
 from collections.abc import Callable
-from typing import Any
 
 from duetime._store import workers
+from duetime._store.rules import fill_pages
 from duetime._store.workers import ExchangeReply, Room
 from duetime._worker.doorbell import Doorbell
-from duetime._worker.executor import Executor
+from duetime._worker.executor import Executor, Surroundings
 from duetime._worker.log import logger
 from duetime._worker.member import Member
 from duetime._worker.options import POLL_SECONDS
@@ -20,8 +20,10 @@ _NO_ROOM = Room(0, 0, 0)
 
 
 class ExchangeLoop:
-    def __init__(self, member: Member, state: Any, on_suspects: Callable[[], None]) -> None:
-        self._member, self._on_suspects = member, on_suspects
+    def __init__(
+        self, member: Member, surroundings: Surroundings, on_reply: Callable[[ExchangeReply], None]
+    ) -> None:
+        self._member, self._on_reply = member, on_reply
         self._loop = asyncio.get_running_loop()
         self._is_solo = member.profile.kind == "solo"
         self._is_woken = False
@@ -29,7 +31,7 @@ class ExchangeLoop:
         self.is_claiming = True
 
         app, keys, slots = member.app, member.keys, member.profile.concurrency
-        self.executor = Executor(app._tasks, slots, state, self._read_payload, self.wake)
+        self.executor = Executor(app._registry, slots, surroundings, self._read_payload, self.wake)
         self._own_bell = Doorbell(member.link, keys.own_bell, self.wake)
         self._live_bell = Doorbell(member.link, keys.live_bells, self.wake)
         self._backfill_bell = Doorbell(member.link, keys.backfill_bells, self.wake)
@@ -46,23 +48,32 @@ class ExchangeLoop:
         self.is_claiming = False
         self.wake()
 
-    async def run(self, until_idle: bool) -> None:
-        """Returns once it claims no more and has reported every job, or when all is idle."""
+    async def run(self, until_idle: bool, until_stuck: bool) -> None:
+        """Returns once it claims no more and has reported every job, or when all is idle.
+
+        With `until_stuck` it does not wait for jobs that are stuck.
+        """
         executor, member = self.executor, self._member
-        while self.is_claiming or executor.running or executor.has_report:
+
+        def has_work() -> bool:
+            running = executor.healthy if until_stuck else executor.running
+            unreported = executor.unreported
+            return bool(self.is_claiming or running or unreported or unreported.tallies)
+
+        while has_work():
             wait = await self.run_once()
-            if until_idle and wait and not (executor.running or executor.has_report):
+            if until_idle and wait and not (executor.running or executor.unreported):
                 if await member.ask(lambda: workers.is_idle(member.id)):
-                    return
+                    self.stop_claiming()
                 wait = min(wait, _IDLE_CHECK_SECONDS)
-            if wait and (self.is_claiming or executor.running):
+            if wait and has_work():
                 await self._sleep(wait)
 
     async def run_once(self) -> float:
         """Make one exchange, and return the seconds until the next is needed."""
         executor = self.executor
         self._is_woken = False
-        report = executor.take_report(may_retry_in_place=self.is_claiming)
+        report = executor.take_report(self.is_claiming)
         kept = [each.job_id for each in report.outcomes if each.verb == "again"]
         room = executor.room(len(kept)) if self.is_claiming else _NO_ROOM
         if room.free > self._largest_claim:
@@ -73,8 +84,11 @@ class ExchangeLoop:
             await self._start_over()
             return 0
         if kept:
-            executor.forget_capped(set(kept).difference(reply.ids))
+            executor.uncap(set(kept).difference(reply.ids))
         self._take(reply)
+        if pages := reply.wanted_pages:
+            await self._member.ask(lambda: fill_pages(pages))
+            return 0
         return self._plan_wait(reply)
 
     async def close(self) -> None:
@@ -90,9 +104,8 @@ class ExchangeLoop:
         if self._is_solo:
             self.is_claiming = False
         if reply.cancels:
-            self.executor.stop(reply.cancels)
-        if reply.has_suspects and self.is_claiming:
-            self._on_suspects()
+            self.executor.cancel(reply.cancels)
+        self._on_reply(reply)
         for job_id in reply.damaged:
             logger.error("Job %s is skipped: the server has lost its data", job_id)
 
@@ -102,7 +115,7 @@ class ExchangeLoop:
         can_claim_more = (room.free and reply.live_left) or (
             has_backfill_room and reply.backfill_left
         )
-        if can_claim_more or self.executor.has_report:
+        if can_claim_more or self.executor.unreported:
             return 0
         self._own_bell.arm()
         if room.free:
@@ -128,7 +141,7 @@ class ExchangeLoop:
             "This worker was given up for dead, so it stops its %d jobs, which run again elsewhere",
             len(self.executor.running),
         )
-        self.executor.abandon()
+        self.executor.abandon(may_get_stuck=True)
         await self._member.ask(self._member.join)
 
     async def _read_payload(self, job_id: str) -> bytes | None:

@@ -2,57 +2,71 @@
 
 import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from msgspec import Raw
 
 from duetime._client.context import JobContext
-from duetime._client.task import AnyTask
+from duetime._client.registry import Registry
 from duetime._model.codec import NIL
 from duetime._store.workers import ExchangeReply, Outcome, Report, Room
-from duetime._worker.attempt import after_error, call, pack_result, run_in_thread
+from duetime._worker.attempt import Ending, after_error, run_in_loop, run_in_thread
+from duetime._worker.deadlines import DeadlineBoard
 from duetime._worker.log import logger
+from duetime._worker.reports import Unreported
+from duetime._worker.stopping import Stopper
+from duetime._worker.tally import COMPLETE, RETRIED
 from duetime._worker.threads import ThreadPool
 
-_REPORT_JOBS = 500
-_REPORT_BYTES = 4 * 2**20
+_PROGRESS_SECONDS = 0.05
+_MOST_UNKNOWN_TASKS = 1000
+
+
+class Surroundings(NamedTuple):
+    """What the executor needs from its worker."""
+
+    state: Any
+    board: DeadlineBoard
+    on_stuck: Callable[[JobContext], None]
 
 
 class Executor:
-    """A job holds its slot from its claim until its outcome is in a report."""
+    """`lent` slots are still filled by a process that this one has replaced."""
 
     def __init__(
         self,
-        tasks: Mapping[str, AnyTask],
+        registry: Registry,
         slots: int,
-        state: Any,
+        surroundings: Surroundings,
         read_payload: Callable[[str], Awaitable[bytes | None]],
-        on_done: Callable[[], None],
+        on_news: Callable[[], None],
     ) -> None:
-        self._tasks, self._slots, self._state = tasks, slots, state
-        self._read_payload, self._on_done = read_payload, on_done
+        self._tasks, self._layers, self._slots = registry.tasks, registry.middleware, slots
+        self._read_payload, self._on_news = read_payload, on_news
         self._loop = loop = asyncio.get_running_loop()
-        # Each job gets a copy, so that context variables never pass from one job to the next.
-        scope = contextvars.copy_context()
-        self._threads = ThreadPool(
-            lambda job: scope.copy().run(run_in_thread, job, loop), self._end
-        )
+        self.state, self.lent, self.has_run_a_job = surroundings.state, 0, False
         self.running: dict[JobContext, asyncio.Task[None] | None] = {}
-        self._completed: list[str] = []
-        self._results: list[bytes] = []
-        self._outcomes: list[Outcome] = []
+        self.unreported = Unreported()
+        self.stopper = Stopper(self.running, surroundings.board, surroundings.on_stuck)
+        # Each job gets a copy, so that context variables never pass from one job to the next.
+        scope, layers = contextvars.copy_context(), self._layers
+        self._threads = ThreadPool(
+            lambda job: scope.copy().run(run_in_thread, job, layers, loop), self._end
+        )
         self._backfill_ids: set[str] = set()
         self._aged_ids: set[str] = set()
         self._unknown_tasks: set[str] = set()
 
     @property
-    def has_report(self) -> bool:
-        return bool(self._completed or self._outcomes)
+    def healthy(self) -> int:
+        """How many jobs are running and not stuck."""
+        return len(self.running) - len(self.stopper.stuck)
 
     def room(self, kept: int = 0) -> Room:
         """`kept` counts jobs in a report that come straight back for another attempt."""
-        taken = len(self.running) + len(self._completed) + len(self._outcomes) + kept
+        taken = len(self.running) + len(self.unreported) + self.lent + kept
         return Room(
             free=max(self._slots - taken, 0),
             backfill=max(self._slots // 2, 1) - len(self._backfill_ids),
@@ -60,91 +74,86 @@ class Executor:
         )
 
     def start(self, claims: ExchangeReply) -> None:
-        tasks, states, running, state = self._tasks, claims.states, self.running, self._state
-        create_task = self._loop.create_task
+        tasks, states, running = self._tasks, claims.states, self.running
+        create_task, layers, end = self._loop.create_task, self._layers, self._end
+        note_start, now = self.unreported.tallies.note_start, claims.now_us / 1e6
         self._aged_ids.update(claims.aged)
         for job_id, record in zip(claims.ids, claims.records, strict=True):
             task, extras = tasks.get(record.task), record.extras
-            if extras and extras.run:
+            if extras and extras.run and extras.run.group_id:
                 self._backfill_ids.add(job_id)
             if task is None:
                 self._park(job_id, record.task)
                 continue
-            job = JobContext(job_id, state, task, record, states.get(job_id) if states else None)
+            job = JobContext(job_id, self, task, record, states.get(job_id) if states else None)
+            if not (extras and (extras.limit or job_id in self._backfill_ids)):  # meant to wait
+                history = job._past and job._past.history
+                note_start(record.queue, now - (history.due if history else record.due) / 1000)
+            if timeout := task._settings.timeout:
+                self.stopper.arm_timeout(job, timeout)
             if extras and extras.size:
                 running[job] = create_task(self._run_large(job))
             elif task._is_async:
-                running[job] = create_task(self._run_async(job))
+                running[job] = create_task(run_in_loop(job, layers, end))
             else:
                 running[job] = None
                 self._threads.submit(job)
+        self.has_run_a_job |= bool(running)
 
     def decline(self, job_ids: Iterable[str]) -> None:
-        self._outcomes += [Outcome(job_id, "decline") for job_id in job_ids]
+        self.unreported.outcomes += [Outcome(job_id, "decline") for job_id in job_ids]
 
-    def take_report(self, may_retry_in_place: bool) -> Report:
-        """As much as one exchange should carry. The rest waits for the next."""
-        completed, results, outcomes = self._completed, self._results, self._outcomes
-        count = min(len(completed), _REPORT_JOBS)
-        while count > 1 and sum(map(len, results[:count])) > _REPORT_BYTES:
-            count //= 2
-        report = Report(completed[:count], results[:count], outcomes[: _REPORT_JOBS // 5])
-        del completed[:count], results[:count], outcomes[: len(report.outcomes)]
-
-        if not may_retry_in_place:
-            report.outcomes[:] = [
-                each._replace(verb="retry") if each.verb == "again" else each
-                for each in report.outcomes
-            ]
-        for capped in (self._backfill_ids, self._aged_ids):
-            if capped:
-                capped.difference_update(report.completed)
-                capped.difference_update(o.job_id for o in report.outcomes if o.verb != "again")
+    def take_report(self, is_claiming: bool) -> Report:
+        report = self.unreported.take(is_claiming)
+        if self._backfill_ids or self._aged_ids:
+            self.uncap(report.completed)
+            self.uncap(
+                [each.job_id for each in report.outcomes if each.verb not in ("again", "progress")]
+            )
         return report
 
-    def forget_capped(self, job_ids: Iterable[str]) -> None:
-        """For jobs that were to be retried in place, and did not come back."""
-        for job_id in job_ids:
-            self._backfill_ids.discard(job_id)
-            self._aged_ids.discard(job_id)
+    def uncap(self, job_ids: Iterable[str]) -> None:
+        """These no longer hold the slots of backfill runs or of jobs long passed over."""
+        for capped in (self._backfill_ids, self._aged_ids):
+            capped.difference_update(job_ids)
 
-    def stop(self, job_ids: Iterable[str] | None = None) -> None:
-        """Cancel these jobs, or all. A plain `def` is only told."""
-        chosen = None if job_ids is None else set(job_ids)
-        for job, task in self.running.items():
-            if not job.cancelled and (chosen is None or job.job_id in chosen):
-                job.cancelled = True
-                if task:
-                    # After its first step: a task that is cancelled before that never reports.
-                    self._loop.call_soon(task.cancel)
+    def note_progress(self, job: JobContext, progress: tuple[float, ...]) -> None:
+        if not job._is_over:
+            is_first, self.unreported.progress[job.job_id] = not self.unreported.progress, progress
+            if is_first:
+                with suppress(RuntimeError):  # the loop has closed
+                    self._loop.call_soon_threadsafe(
+                        self._loop.call_later, _PROGRESS_SECONDS, self._on_news
+                    )
 
-    def abandon(self) -> None:
+    def cancel(self, job_ids: Iterable[str]) -> None:
+        chosen = set(job_ids)
+        for job in self.running:
+            if job.job_id in chosen:
+                self.stopper.stop(job, may_get_stuck=True)
+
+    def stop_all(self, may_get_stuck: bool = False) -> None:
+        for job in self.running:
+            self.stopper.stop(job, may_get_stuck)
+
+    def abandon(self, may_get_stuck: bool = False) -> None:
         """The claims are no longer ours: stop the jobs, and report nothing about them."""
-        self.stop()
+        self.stop_all(may_get_stuck)
         for job in self.running:
             job._is_over = True
-        for unreported in (self._completed, self._results, self._outcomes):
-            unreported.clear()
-        self._backfill_ids.clear()
-        self._aged_ids.clear()
+        for unwanted in (self.unreported, self._backfill_ids, self._aged_ids):
+            unwanted.clear()
 
     def close(self) -> None:
         self._threads.close()
+        for job in self.running:
+            self.stopper.forget(job)
 
     def _park(self, job_id: str, task: str) -> None:
-        if task not in self._unknown_tasks and len(self._unknown_tasks) < 1000:
+        if task not in self._unknown_tasks and len(self._unknown_tasks) < _MOST_UNKNOWN_TASKS:
             self._unknown_tasks.add(task)
             logger.warning("This worker has no task %r. Its jobs wait for one that does.", task)
-        self._outcomes.append(Outcome(job_id, "park"))
-
-    async def _run_async(self, job: JobContext) -> None:
-        ending: bytes | Outcome
-        try:
-            value = await call(job)
-            ending = Outcome(job.job_id, "release") if job.cancelled else pack_result(job, value)
-        except BaseException as error:
-            ending = after_error(job, error)
-        self._end(job, ending)
+        self.unreported.outcomes.append(Outcome(job_id, "park"))
 
     async def _run_large(self, job: JobContext) -> None:
         try:
@@ -153,17 +162,23 @@ class Executor:
             self._end(job, after_error(job, error))
             return
         if job._task._is_async:
-            await self._run_async(job)
+            await run_in_loop(job, self._layers, self._end)
         else:
             self._threads.submit(job)
 
-    def _end(self, job: JobContext, ending: bytes | Outcome) -> None:
+    def _end(self, job: JobContext, ending: Ending) -> None:
         del self.running[job]
+        if job.cancelled or job._task._settings.timeout:
+            self.stopper.forget(job)
         if not job._is_over:
-            job._is_over = True
+            job._is_over, unreported = True, self.unreported
             if isinstance(ending, bytes):
-                self._completed.append(job.job_id)
-                self._results.append(ending)
+                unreported.completed.append(job.job_id)
+                unreported.results.append(ending)
+                unreported.tallies.note_end(job._record.queue, job._duration, COMPLETE)
             else:
-                self._outcomes.append(ending)
-        self._on_done()
+                unreported.outcomes.append(ending)
+                if ending.error:
+                    outcome = None if ending.verb == "fail" else RETRIED
+                    unreported.tallies.note_end(job._record.queue, job._duration, outcome)
+        self._on_news()

@@ -8,7 +8,7 @@ from duetime._model.control import Abort, Retry, Snooze
 from duetime._model.durations import format_duration
 from duetime._model.options import default_backoff
 from duetime._model.text import indented, printable
-from duetime._store.workers import Outcome
+from duetime._store.workers import Outcome, Problem
 from duetime._worker.log import logger
 
 _MESSAGE_CHARACTERS = 2000
@@ -21,6 +21,11 @@ class UnusableArguments(Abort):
 
 class UnusableResult(Abort):
     """The task ran, but what it returned cannot be kept."""
+
+
+def timed_out(job: JobContext) -> TimeoutError:
+    timeout = format_duration(job._task._settings.timeout or 0)
+    return TimeoutError(f"the attempt timed out after {timeout}")
 
 
 def outcome_of(job: JobContext, error: BaseException) -> Outcome:
@@ -54,7 +59,7 @@ def _wait_before_retry(job: JobContext, error: BaseException) -> int | None:
     return default_backoff(job._failures + 1)
 
 
-def describe(error: BaseException) -> tuple[str, str, str]:
+def describe(error: BaseException) -> Problem:
     """Its type, message and traceback, whatever the exception does when it is looked at."""
     frames = error.__traceback__
     own_frames = frames.tb_next if frames and frames.tb_next else frames
@@ -79,7 +84,7 @@ def _storable(text: str, longest: int) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _log(level: int, job: JobContext, event: str, error: tuple[str, str, str], more: str) -> None:
+def _log(level: int, job: JobContext, event: str, error: Problem, more: str) -> None:
     if logger.isEnabledFor(level):
         cause = printable(f"{error[0]}: {error[1]}")
         message = "Job %s of %s, attempt %d, %s: %s%s"

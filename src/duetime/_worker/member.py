@@ -3,14 +3,25 @@
 import os
 import secrets
 import socket
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
+
+import msgspec
 
 from duetime._client.app import App
 from duetime._model.errors import ServerUnavailable
 from duetime._store import workers
 from duetime._store.requests import Operation
-from duetime._store.workers import ExchangeReply, Membership, Profile, Report, Room, WorkerKind
+from duetime._store.workers import (
+    Declarations,
+    ExchangeReply,
+    Membership,
+    Profile,
+    Report,
+    Room,
+    WorkerKind,
+)
 from duetime._worker.log import logger
 from duetime._worker.options import WorkerOptions
 from duetime._worker.outage import Outage, persist
@@ -22,14 +33,28 @@ def new_worker_id() -> str:
     return secrets.token_hex(8)
 
 
+class Lineage(msgspec.Struct):
+    """A worker's supervisor, or else itself, and when that began by the monotonic clock."""
+
+    id: str
+    began: float
+
+
+def new_lineage() -> Lineage:
+    return Lineage(new_worker_id(), time.monotonic())
+
+
 class Member:
     keys: Membership
 
-    def __init__(self, app: App, options: WorkerOptions, worker_id: str, kind: WorkerKind) -> None:
-        self.app, self.id = app, worker_id
+    def __init__(
+        self, app: App, options: WorkerOptions, worker_id: str, kind: WorkerKind, lineage: Lineage
+    ) -> None:
+        self.app, self.id, self._lineage = app, worker_id, lineage
         self.link = app._link.twin()
         self.profile = Profile(
             kind=kind,
+            supervisor=lineage.id,
             host=socket.gethostname(),
             pid=os.getpid(),
             concurrency=1 if kind == "solo" else options.concurrency,
@@ -40,10 +65,12 @@ class Member:
         self._exchanges = 0
 
     def join(self) -> Operation[None]:
-        app = self.app
-        self.keys = yield from workers.join(
-            self.id, self._exchanges, self.profile, app._tasks, app._rules.values(), app._retention
+        registry = self.app._registry
+        declared = Declarations(
+            registry.declarations(), registry.rules.values(), self.app._retention
         )
+        age = time.monotonic() - self._lineage.began
+        self.keys = yield from workers.join(self.id, self._exchanges, self.profile, age, declared)
 
     def ask(self, operation: Callable[[], Operation[T]]) -> Awaitable[T]:
         return self.link.arun(persist(operation, self._outage))

@@ -6,21 +6,39 @@ from typing import TypeAlias
 
 import msgspec
 
-from duetime._store.workers import WorkerKind
+from duetime._store.workers import Outcome, WorkerKind
 from duetime._worker.log import LogStyle
+from duetime._worker.member import Lineage
 from duetime._worker.options import WorkerOptions
 
 
-class Assignment(msgspec.Struct, tag=True):
-    """The first line to a process. The URL comes this way to stay out of `ps`."""
+class Setup(msgspec.Struct):
+    """What is the same for every process of a supervisor. `max_memory` is in bytes."""
 
     app: str
     url: str | None
     namespace: str | None
     options: WorkerOptions
     log_style: LogStyle = "text"
-    worker_id: str = ""
-    kind: WorkerKind = "supervised"
+    log_level: str = "INFO"
+    max_memory: int | None = None
+
+
+class Assignment(msgspec.Struct, tag=True):
+    """The first line to a process. The URL comes this way to stay out of `ps`."""
+
+    setup: Setup
+    worker_id: str
+    kind: WorkerKind
+    lineage: Lineage
+    board_descriptor: int
+    lent: int
+
+
+class Lent(msgspec.Struct, tag=True):
+    """So many slots are still filled by the processes that this one replaces."""
+
+    slots: int
 
 
 class Hurry(msgspec.Struct, tag=True):
@@ -43,13 +61,27 @@ class Suspects(msgspec.Struct, tag=True):
     """Jobs are waiting to run alone."""
 
 
+class Retiring(msgspec.Struct, tag=True):
+    """The process claims no more, and has so many healthy jobs left."""
+
+    healthy: int
+
+
+class Doomed(msgspec.Struct, tag=True):
+    """Only killing the process ends its stuck jobs. These are to be recorded once it is dead."""
+
+    outcomes: list[Outcome]
+
+
 class Refused(msgspec.Struct, tag=True):
     """The process cannot work, for a reason that the user can mend."""
 
     reason: str
 
 
-Message: TypeAlias = Assignment | Hurry | Joining | Started | Suspects | Refused
+Message: TypeAlias = (
+    Assignment | Lent | Hurry | Joining | Started | Suspects | Retiring | Doomed | Refused
+)
 
 decode = msgspec.json.Decoder(Message).decode
 

@@ -15,10 +15,12 @@ from duetime._model.names import check_integer
 from duetime._store import workers
 from duetime._store.address import Address
 from duetime._store.link import Link
+from duetime._store.workers import WorkerKind
 from duetime._worker import messages
 from duetime._worker.child import Child
 from duetime._worker.heartbeat import Heartbeat
 from duetime._worker.log import logger
+from duetime._worker.member import new_lineage
 from duetime._worker.signals import on_stop_signals
 
 _TICK_SECONDS = 0.2
@@ -33,8 +35,9 @@ class StartFailed(Exception):
 
 
 class Supervisor:
-    def __init__(self, assignment: messages.Assignment, processes: int) -> None:
-        self._assignment = assignment
+    def __init__(self, setup: messages.Setup, processes: int) -> None:
+        self._setup, self._lineage = setup, new_lineage()
+        self._must_reload = self._has_reloaded = False
         self._processes = check_integer(processes, "processes", 1, 1024)
         self._children: list[Child] = []
         self._link: Link | None = None
@@ -49,6 +52,20 @@ class Supervisor:
     def stop(self) -> None:
         """The first call starts the grace period, and the second ends it."""
         self._stop_requests += 1
+
+    def reload(self) -> None:
+        """Replace every process, for code that has changed. It may be called from any thread."""
+        self._must_reload = True
+
+    @property
+    def server(self) -> tuple[str, str] | None:
+        """The app's URL and namespace, once a process has told them."""
+        return (self._link.target.address.url, self._link.namespace) if self._link else None
+
+    @property
+    def is_healthy(self) -> bool:
+        """Whether some process is running jobs, or ready to."""
+        return any(child.has_started and not child.is_frozen for child in list(self._children))
 
     def run(self, on_started: Callable[[], None] = lambda: None) -> None:
         """Supervise until stopped. Raises if the first processes cannot start."""
@@ -75,11 +92,32 @@ class Supervisor:
                 self._hear(child, message)
             if has_ended:
                 self._bury(child)
+            else:
+                child.kill_if_blocked()
+        for child in self._children:
+            child.pass_on_free_slots()
+        if self._must_reload:
+            self._must_reload, self._has_reloaded, self._next_start = False, True, 0
+            for child in self._children:
+                child.dismiss()
         if self._stop_requests:
             self._wind_down()
         elif time.monotonic() >= self._next_start:
-            while self._count("supervised") < self._processes:
-                self._children.append(Child(self._assignment, "supervised"))
+            while sum(child.is_serving for child in self._children) < self._processes:
+                self._start("supervised", self._elders_without_heir())
+
+    def _start(self, kind: WorkerKind, elders: list[Child]) -> None:
+        self._children.append(Child(self._setup, kind, self._lineage, elders))
+
+    def _elders_without_heir(self) -> list[Child]:
+        """The newest retiring process that nobody has taken over from, and its own elders."""
+        inherited = {
+            elder for child in self._children if child.is_serving for elder in child.elders
+        }
+        for child in reversed(self._children):
+            if child.kind == "supervised" and not child.is_serving and child not in inherited:
+                return [child, *child.elders]
+        return []
 
     def _open_alarm(self) -> socket.socket:
         """A socket that turns readable on any signal, a child's death included."""
@@ -90,9 +128,6 @@ class Supervisor:
         self._stack.callback(signal.signal, signal.SIGCHLD, before)
         return alarm
 
-    def _count(self, kind: str) -> int:
-        return sum(child.kind == kind for child in self._children)
-
     def _are_all_started(self) -> bool:
         started = sum(child.has_started for child in self._children)
         return started >= self._processes and not self._stop_requests
@@ -100,16 +135,22 @@ class Supervisor:
     def _hear(self, child: Child, message: messages.Message) -> None:
         if isinstance(message, messages.Joining) and not self._link:
             link = Link(Address(message.url), message.namespace, message.timeout)
-            self._stack.callback(Heartbeat(link, self._assignment.options.lease, self._alive).stop)
+            self._stack.callback(Heartbeat(link, self._setup.options.lease, self._alive).stop)
             self._link = link.twin(min(link.timeout, _LEAVE_SECONDS))
         elif isinstance(message, messages.Started):
             child.has_started, self._failed_starts = True, 0
         elif isinstance(message, messages.Refused):
             child.refusal = message.reason
+        elif isinstance(message, messages.Retiring):
+            child.healthy_jobs = message.healthy
+        elif isinstance(message, messages.Doomed):
+            child.stuck_outcomes = message.outcomes
+            child.process.kill()
         elif isinstance(message, messages.Suspects) and not self._stop_requests:
-            most = min(_MOST_SOLOS, self._assignment.options.concurrency)
-            if self._count("solo") < most and time.monotonic() >= self._next_start:
-                self._children.append(Child(self._assignment, "solo"))
+            solos = sum(child.kind == "solo" for child in self._children)
+            may_start = time.monotonic() >= self._next_start
+            if solos < min(_MOST_SOLOS, self._setup.options.concurrency) and may_start:
+                self._start("solo", [])
 
     def _alive(self) -> list[str]:
         return [child.id for child in list(self._children) if not child.is_frozen]
@@ -118,27 +159,35 @@ class Supervisor:
         self._children.remove(child)
         child.channel.close()
         ending = f"worker process {child.process.pid} {child.describe_end()}"
+        is_planned = child.is_dismissed or child.stuck_outcomes is not None
         if self._link:
+            crash = None if is_planned else child.crash or ("WorkerCrashed", ending, "")
             with suppress(DuetimeError):  # then its lease runs out instead
-                self._link.run(workers.leave(child.id, "" if self._stops_sent else ending))
-        if self._stop_requests or (child.kind == "solo" and child.process.returncode == 0):
+                self._link.run(workers.leave(child.id, child.stuck_outcomes or (), crash))
+        if (
+            is_planned
+            or self._stop_requests
+            or (not child.is_serving and not child.process.returncode)
+        ):
             return
         if not child.has_started and not self._has_started:
             self._failure = DuetimeError(child.refusal) if child.refusal else StartFailed(ending)
             self.stop()
             return
-        logger.error("The %s%s", ending, f": {child.refusal}" if child.refusal else "")
+        cause = child.refusal or (child.crash and child.crash[1])
+        logger.error("The %s%s", ending, f": {cause}" if cause else "")
         if not child.has_started:
             self._failed_starts += 1
             wait = min(0.1 * 2 ** min(self._failed_starts, 10), _LONGEST_RESTART_WAIT)
-            self._next_start = time.monotonic() + wait
+            # After an edit, only another edit can mend it.
+            self._next_start = float("inf") if self._has_reloaded else time.monotonic() + wait
 
     def _wind_down(self) -> None:
         if not self._stops_sent:
             self._stops_sent = 1
-            self._kill_at = time.monotonic() + self._assignment.options.grace + _EXIT_SECONDS
+            self._kill_at = time.monotonic() + self._setup.options.grace + _EXIT_SECONDS
             for child in self._children:
-                child.process.terminate()
+                child.dismiss()
         if self._stops_sent == 1 and self._stop_requests > 1:
             self._stops_sent = 2
             self._kill_at = min(self._kill_at, time.monotonic() + _EXIT_SECONDS)

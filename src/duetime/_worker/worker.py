@@ -8,14 +8,18 @@ from typing import Self
 import uvloop
 
 from duetime._client.app import App
+from duetime._client.context import JobContext
 from duetime._model.errors import Conflict
-from duetime._store.workers import WorkerKind
+from duetime._store.workers import ExchangeReply, WorkerKind
+from duetime._worker.deadlines import DeadlineBoard
 from duetime._worker.exchange import ExchangeLoop
+from duetime._worker.executor import Surroundings
 from duetime._worker.heartbeat import Heartbeat
-from duetime._worker.log import logger
-from duetime._worker.member import Member, new_worker_id
+from duetime._worker.log import add_job_fields, logger
+from duetime._worker.member import Member, new_lineage, new_worker_id
 from duetime._worker.options import WorkerOptions
 from duetime._worker.signals import on_stop_signals
+from duetime._worker.watchdog import Watchdog
 
 _CLEAN_UP_SECONDS = 0.5  # for jobs that are cancelled when the grace period ends
 
@@ -25,9 +29,10 @@ class Worker:
 
     _kind: WorkerKind = "unsupervised"
 
-    def __init__(self, app: App, options: WorkerOptions, worker_id: str | None = None) -> None:
+    def __init__(self, app: App, options: WorkerOptions) -> None:
         self._app, self._options = app, options
-        self._id = worker_id or new_worker_id()
+        self._id, self._lineage = new_worker_id(), new_lineage()
+        self._board = DeadlineBoard(options.concurrency)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._exchange: ExchangeLoop | None = None
         self._is_stopping = False
@@ -61,14 +66,18 @@ class Worker:
         if self._loop:
             raise Conflict("This worker has been run before. Get a new one from app.worker().")
         self._loop = asyncio.get_running_loop()
-        member = Member(self._app, self._options, self._id, self._kind)
+        member = Member(self._app, self._options, self._id, self._kind, self._lineage)
+        add_job_fields()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(member.link.aclose)
             await self._join(member, stack)
             lifespan = self._app._lifespan
             state = await stack.enter_async_context(lifespan()) if lifespan else None
-            self._exchange = exchange = ExchangeLoop(member, state, self._on_suspects)
+            self._exchange = exchange = ExchangeLoop(
+                member, Surroundings(state, self._board, self._on_stuck), self._on_reply
+            )
             stack.push_async_callback(exchange.close)
+            stack.callback(Watchdog(exchange.executor, self._on_overrun).stop)
             self._on_started()
             if not self._is_stopping:
                 await self._serve(exchange, until_idle)
@@ -110,14 +119,27 @@ class Worker:
         logger.info(
             "Worker %s is ready: %d tasks, %s, on %s",
             self._id,
-            len(self._app._tasks),
+            len(self._app._registry.tasks),
             queues,
             self._app._link.target.address.shown,
         )
         self._started.set()
 
-    def _on_suspects(self) -> None:
-        """Only a supervised worker is told of them. Any other runs them itself."""
+    def _on_reply(self, reply: ExchangeReply) -> None:
+        """A supervised worker has things to pass on."""
+
+    def _on_stuck(self, job: JobContext) -> None:
+        logger.warning(
+            "Job %s of %s has not stopped. With no supervisor, this worker can only wait for it",
+            job.job_id,
+            job.task,
+        )
+
+    def _on_overrun(self, job: JobContext) -> None:
+        """Only a supervisor can end a job that blocks the loop. The watchdog has named it."""
+
+    async def _exchange_until_done(self, exchange: ExchangeLoop, until_idle: bool) -> None:
+        await exchange.run(until_idle, until_stuck=False)
 
     def _on_signal(self, _number: int) -> None:
         if self._is_stopping:
@@ -131,7 +153,7 @@ class Worker:
 
     async def _serve(self, exchange: ExchangeLoop, until_idle: bool) -> None:
         executor = exchange.executor
-        running = asyncio.create_task(exchange.run(until_idle))
+        running = asyncio.create_task(self._exchange_until_done(exchange, until_idle))
         try:
             await _first(running, self._stopping)
             exchange.stop_claiming()
@@ -139,7 +161,7 @@ class Worker:
                 message = "Stopping: %d running jobs have %g s to finish"
                 logger.info(message, len(executor.running), self._options.grace)
             await _first(running, self._out_of_grace, self._options.grace)
-            executor.stop()
+            executor.stop_all()
             await asyncio.wait([running], timeout=_CLEAN_UP_SECONDS)
             if running.done():
                 running.result()

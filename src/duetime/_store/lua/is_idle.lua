@@ -3,18 +3,20 @@
 -- ARGV     1 worker id
 -- Returns  "idle" or "busy"
 -- flags: no-writes
--- include: ranking workers
-local worker = load_worker(ARGV[1])
-if not worker or #ready_lanes(worker) > 0 then return "busy" end
+local worker = lib.workers.load(ARGV[1])
+if not worker or #lib.ranking.in_view(worker) > 0 then return "busy" end
+if (lib.producer.next_due() or math.huge) <= now or call("EXISTS", keys.wanted_pages) == 1 then
+  return "busy"
+end
 
-for _, name in ipairs(call("ZRANGE", keys.due_lanes, 0, -1)) do
-  local lane = get_lane(name)
-  if can_run(worker, lane) and (is_overdue(lane) or call("EXISTS", keys.retrying .. name) == 1) then
+for _, lane in ipairs(lib.lanes.all()) do
+  local is_retrying = call("EXISTS", keys.retrying .. lane.name) == 1
+  if is_retrying and lib.ranking.can_run(worker, lane) and not lib.lanes.is_paused(lane.queue) then
     return "busy"
   end
 end
-for _, id in ipairs(call("ZRANGE", keys.leases, 0, -1)) do
-  if call("EXISTS", keys.worker .. id .. ":claims") == 1 then return "busy" end
+for _, other in ipairs(lib.workers.keys()) do
+  if call("EXISTS", other .. ":claims") == 1 then return "busy" end
 end
 for _, status in ipairs(call("HVALS", keys.open_groups)) do
   if status == "running" then return "busy" end

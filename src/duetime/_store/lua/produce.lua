@@ -1,8 +1,7 @@
--- produce: promotes due jobs and does the upkeep, for a producer that runs no jobs
--- Returns  microseconds until there is more to do, or -1
+-- produce: fires rules, promotes due jobs and does the upkeep, for a producer that runs no jobs
+-- Returns  [microseconds until there is more to do or -1, the cron pages that are wanted]
 -- flags: allow-oom
--- include: upkeep promote
-local has_chores = upkeep()
-promote()
-ring_bells()
-return has_chores and 0 or time_to_next_due()
+local has_chores = lib.upkeep.run()
+lib.producer.produce()
+commit()
+return { has_chores and 0 or lib.producer.wait_us(), call("SRANDMEMBER", keys.wanted_pages, 50) }

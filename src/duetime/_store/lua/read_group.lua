@@ -1,22 +1,26 @@
 -- read_group: a group at one instant
--- ARGV     1 group id, 2 how much: "status", "backfills", or "failures" for those too
--- Returns  [group, [place, backfill, ...], ids of the runs that workers have, failures], or nil
+-- ARGV     1 group id, 2 how much: "status", "backfills", or "entries"
+-- Returns  [group, [backfills], ids of the runs that workers have, ranges, failed entries,
+--          entries to be redone], or nil
 -- flags: no-writes
--- include: workers
-local key = keys.group .. ARGV[1]
+local key, extent = keys.group .. ARGV[1], ARGV[2]
 local group = call("HGET", key, "group")
 if not group then return false end
-if ARGV[2] == "status" then return { group, {}, {}, {} } end
+local reply = { group, {}, {}, "", {}, {} }
+if extent == "status" then return reply end
 
-local fields, backfills, out, running = call("HGETALL", key), {}, {}, {}
-for i = 1, #fields, 2 do
-  if fields[i] ~= "group" then
-    backfills[#backfills + 1] = fields[i]
-    backfills[#backfills + 1] = fields[i + 1]
-    out[#out + 1] = cmsgpack.unpack(fields[i + 1]).job
+local out = {}
+for number = 1, cmsgpack.unpack(group).size do
+  reply[2][number] = call("HGET", key, lib.groups.place(number))
+  for _, run in ipairs(cmsgpack.unpack(reply[2][number]).out) do
+    out[#out + 1] = run[1]
   end
 end
-for id in pairs(find_claims(out)) do
-  running[#running + 1] = id
+for id in pairs(lib.workers.find_claims(out)) do
+  reply[3][#reply[3] + 1] = id
 end
-return { group, backfills, running, ARGV[2] == "failures" and call("HVALS", key .. ":failures") or {} }
+if extent == "entries" then
+  reply[4] = call("GET", key .. ":ranges")
+  reply[5], reply[6] = call("ZRANGE", key .. ":failed", 0, -1), call("ZRANGE", key .. ":redo", 0, -1)
+end
+return reply

@@ -1,13 +1,8 @@
--- read_job: all that is known of a job, at one instant
+-- read_job: a job at one instant
 -- ARGV     1 job id
--- Returns  [now, record, state, errors, large arguments, start of the current claim], or nil
+-- Returns  [its description (see reading), its arguments if they are kept apart], or nil
 -- flags: no-writes
--- include: jobs workers
-local id = ARGV[1]
-local record = call("HGET", keys.jobs, id)
-if not record then return false end
-
-local state = call("HGET", keys.states, id)
-local claim = parse_job(id, record, state).status == "open" and find_claims({ id })[id]
-local errors, payload = call("HGET", keys.errors, id), call("HGET", keys.payloads, id)
-return { now, record, state, errors, payload, claim and claim.started or false }
+local job = lib.jobs.load(ARGV[1])
+if not job then return false end
+local claim = job.status == "open" and lib.workers.find_claims({ job.id })[job.id]
+return { lib.reading.describe(job, claim), call("HGET", keys.payloads, job.id) }

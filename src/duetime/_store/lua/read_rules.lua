@@ -1,11 +1,17 @@
--- read_rules: the server's time, and the stored rules of these ids
--- ARGV     rule ids
--- Returns  [now, the ids of some stored rules, then each rule or nil]
--- flags: no-writes
--- include: meta
-local SUGGESTIONS = 20
-local reply = { now, call("HRANDFIELD", keys.rules, SUGGESTIONS) }
-for i, id in ipairs(ARGV) do
-  reply[i + 2] = call("HGET", keys.rules, id)
+-- read_rules: rules by id. Their gaps are brought up to date first, so this may write.
+-- ARGV     1 "gaps" to have those too; then rule ids
+-- Returns  [now, cron pages to fill first, then for each rule nil or [rule, state, gaps or count]]
+-- flags: allow-oom
+local rules = lib.rules
+local reply = { now, {} }
+for i = 2, #ARGV do
+  local rule = rules.get(ARGV[i])
+  reply[i + 1] = false
+  if rule then
+    reply[2][#reply[2] + 1] = lib.timetable.attempt(nil, lib.firing.record_gaps, rule)
+    local key = keys.gaps .. rule.id
+    local gaps = ARGV[1] == "gaps" and call("ZRANGE", key, 0, -1) or call("ZCARD", key)
+    reply[i + 1] = { rule.packed, cmsgpack.pack(rules.state(rule)), gaps }
+  end
 end
-return reply
+return commit(reply)

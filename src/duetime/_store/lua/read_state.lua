@@ -1,7 +1,7 @@
 -- read_state: the little that a wait for a result needs
 -- ARGV     1 job id
--- Returns  [task, state], or nil
+-- Returns  [task, state, the result if it is kept apart], or nil
 -- flags: no-writes
--- include: jobs
-local record = call("HGET", keys.jobs, ARGV[1])
-return record and { parse_job(ARGV[1], record).task, call("HGET", keys.states, ARGV[1]) }
+local id = ARGV[1]
+local record = call("HGET", keys.jobs, id)
+return record and { lib.jobs.parse(id, record).task, call("HGET", keys.states, id), call("HGET", keys.results, id) }

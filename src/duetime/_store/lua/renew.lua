@@ -2,10 +2,9 @@
 -- ARGV     worker ids
 -- Returns  how many were renewed
 -- flags: allow-oom
--- include: upkeep
 local renewed = 0
 for _, id in ipairs(ARGV) do
-  local worker = load_worker(id)
+  local worker = lib.workers.load(id)
   if worker then
     call("ZADD", keys.leases, real_now + worker.lease, id)
     call("HDEL", worker.key, "spared")
@@ -13,6 +12,5 @@ for _, id in ipairs(ARGV) do
   end
 end
 -- Heartbeats show that the server is in reach even while every event loop is blocked.
-if renewed > 0 then upkeep() end
-ring_bells()
-return renewed
+if renewed > 0 then lib.upkeep.run() end
+return commit(renewed)

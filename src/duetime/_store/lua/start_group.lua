@@ -1,21 +1,39 @@
 -- start_group: stores a backfill group and releases its first runs
--- ARGV     1 receipt, 2 group id, 3 the group, 4 [backfills], 5 [rules to store if missing]
--- Returns  "started"
--- include: once groups
-return once(function()
-  for _, rule in ipairs(cmsgpack.unpack(ARGV[5])) do
-    call("HSETNX", keys.rules, rule.id, cmsgpack.pack(rule))
+-- ARGV     1 receipt, 2 group id, 3 the group, 4 [backfills], 5 their ranges; then the rules that
+--          the caller declares and the server lacks
+-- Returns  ["done"], ["conflict", rule id, group id] or ["not_found", rule id]
+local groups, rules = lib.groups, lib.rules
+local id, backfills, RANGE_BYTES = ARGV[2], cmsgpack.unpack(ARGV[4]), 16
+
+return lib.once.apply(function()
+  local declared = {}
+  for i = 6, #ARGV do
+    local rule = rules.parse(ARGV[i])
+    declared[rule.id] = rule
   end
-  call("HSET", keys.group .. ARGV[2], "group", ARGV[3])
-  local group = load_group(ARGV[2])
+  for _, backfill in ipairs(backfills) do
+    if not (declared[backfill.rule] or rules.get(backfill.rule)) then return { "not_found", backfill.rule } end
+    local from = backfill.first_range * RANGE_BYTES
+    local other = groups.find_conflict(backfill.rule, string.sub(ARGV[5], from + 1, from + backfill.ranges * RANGE_BYTES))
+    if other then return { "conflict", backfill.rule, other } end
+  end
+
+  stamp_format()
+  for _, rule in pairs(declared) do
+    if not rules.get(rule.id) then rules.state(rules.define(rule)).is_dormant = true end
+  end
+  call("HSET", keys.group .. id, "group", ARGV[3])
+  call("SET", keys.group .. id .. ":ranges", ARGV[5])
+  call("ZADD", keys.groups, real_us, id)
+  local group = groups.load(id)
   group.stored.created_at = now
-  for i, backfill in ipairs(cmsgpack.unpack(ARGV[4])) do
-    local place = string.format("%05d", i)
+  for number, backfill in ipairs(backfills) do
+    local place = groups.place(number)
     group.backfills[place] = backfill
-    offer_next_run(group, place, backfill)
+    lib.cursors.enter_range(group, backfill)
+    lib.barrier.offer(group, place, backfill)
   end
-  set_group_status(group, "running")
-  advance(group)
-  ring_bells()
-  return "started"
+  groups.set_status(group, "running")
+  soon(group.item)
+  return { "done" }
 end)

@@ -1,134 +1,134 @@
--- Backfill groups. A backfill is a cursor over its windows, with at most one run out. It stands in
--- the group's ":next" set whenever it has none out and windows left, and the mode says when the
--- head of that set may go.
--- include: jobs
-local RELEASE_BATCH = 500 -- the rest are released as these runs end
-local FAILURES_KEPT = 1000
-local ERROR_BYTES = 500
-local NO_ARGUMENTS = "\145\192"
+-- Stored backfill groups. A backfill is a cursor over its ranges, which stand in one string for the
+-- whole group. Its `place` is its position in the request, as text of one width so that it sorts.
+-- Failed entries, and those to be redone, are members that sort by place and then by time.
+local groups = {}
+local RANGE_BYTES = 16
+local TIME_SHIFT = 10 ^ 14 -- keeps times before 1970 positive
+local loaded = {}
 
-local function load_group(id)
-  local key = keys.group .. id
-  local group = cmsgpack.unpack(call("HGET", key, "group"))
-  return { id = id, key = key, stored = group, backfills = {} }
-end
-
--- `place` is the backfill's position in the request, as text of one width so that it sorts.
-local function backfill_at(group, place)
-  local backfill = group.backfills[place]
-  if not backfill then
-    backfill = cmsgpack.unpack(call("HGET", group.key, place))
-    group.backfills[place] = backfill
+function groups.load(id)
+  if not loaded[id] then
+    local key = keys.group .. id
+    local packed = call("HGET", key, "group")
+    if not packed then return nil end
+    loaded[id] = { id = id, key = key, item = "group\t" .. id, stored = cmsgpack.unpack(packed), backfills = {} }
   end
-  return backfill
+  return loaded[id]
 end
 
-local function next_run_at(backfill)
-  return backfill.start + (backfill.released + 1) * backfill.every
+function groups.place(number)
+  return string.format("%05d", number)
 end
 
-local function offer_next_run(group, place, backfill)
-  if backfill.released < backfill.total then
-    call("ZADD", group.key .. ":next", next_run_at(backfill), place)
+function groups.backfill(group, place)
+  group.backfills[place] = group.backfills[place] or cmsgpack.unpack(call("HGET", group.key, place))
+  return group.backfills[place]
+end
+
+-- Iterates over the places and backfills of a group.
+function groups.each(group)
+  local number = 0
+  return function()
+    number = number + 1
+    local place = number <= group.stored.size and groups.place(number) or nil
+    return place, place and groups.backfill(group, place)
   end
 end
 
-local function release_run(group, place, id)
-  local backfill = backfill_at(group, place)
-  local rule = cmsgpack.unpack(call("HGET", keys.rules, backfill.rule))
-  local run_at = next_run_at(backfill)
-  local run = { group.id, place, backfill.rule, run_at - backfill.every, run_at }
-  local fields = cmsgpack.pack({ run = run }, rule.priority, rule.queue, rule.task)
-  call("HSET", keys.jobs, id, record_head(now) .. fields .. NO_ARGUMENTS)
-  make_ready(get_lane(lane_name(rule.priority, rule.queue, true)), { id })
-  backfill.released, backfill.job = backfill.released + 1, id
-  group.stored.out, group.stored.front = group.stored.out + 1, run_at
-end
-
--- The barrier. A run waits for earlier run_at only: in a synchronized group, its equals may go.
-local function releasable(group)
-  local stored, next_key = group.stored, group.key .. ":next"
-  if stored.mode == "independent" then return call("ZRANGE", next_key, 0, RELEASE_BATCH - 1) end
-  if stored.mode == "serial" then
-    return stored.out == 0 and call("ZRANGE", next_key, "0", "0") or {}
+on_commit(function()
+  for _, group in pairs(loaded) do
+    for place, backfill in pairs(group.backfills) do
+      call("HSET", group.key, place, cmsgpack.pack(backfill))
+    end
+    call("HSET", group.key, "group", cmsgpack.pack(group.stored))
   end
-  local front = stored.out > 0 and stored.front or call("ZRANGE", next_key, 0, 0, "WITHSCORES")[2]
-  return front and call("ZRANGEBYSCORE", next_key, front, front, "LIMIT", 0, RELEASE_BATCH) or {}
+end)
+
+-- `count` of a backfill's ranges from its `first`, which counts from 0, as stored.
+function groups.ranges(group, backfill, first, count)
+  local from = (backfill.first_range + first) * RANGE_BYTES
+  return call("GETRANGE", group.key .. ":ranges", from, from + count * RANGE_BYTES - 1)
 end
 
-local function set_group_status(group, status, reason)
+function groups.range_at(ranges, index)
+  local from, to = struct.unpack(">i8i8", ranges, index * RANGE_BYTES + 1)
+  return from, to
+end
+
+-- Sorts just before the member of the entry that ends at `run_at`.
+function groups.entry_prefix(place, run_at)
+  return string.format("%s%015d", place, run_at + TIME_SHIFT)
+end
+
+function groups.entry_details(member)
+  return cmsgpack.unpack(string.sub(member, #groups.entry_prefix("00000", 0) + 1))
+end
+
+local function do_overlap(ours, theirs)
+  local i, j = 0, 0
+  while i * RANGE_BYTES < #ours and j * RANGE_BYTES < #theirs do
+    local our_from, our_to = groups.range_at(ours, i)
+    local their_from, their_to = groups.range_at(theirs, j)
+    if our_from < their_to and their_from < our_to then return true end
+    if our_to <= their_to then i = i + 1 else j = j + 1 end
+  end
+  return false
+end
+
+-- Returns the id of an unfinished group that has some of these windows of this rule, if any.
+function groups.find_conflict(rule_id, ranges)
+  local others = call("HGETALL", keys.backfilling .. rule_id)
+  for i = 1, #others, 2 do
+    local other = groups.load(others[i])
+    local backfill = groups.backfill(other, others[i + 1])
+    if do_overlap(ranges, groups.ranges(other, backfill, 0, backfill.ranges)) then return other.id end
+  end
+end
+
+function groups.is_open(group)
+  return group.stored.status == "running" or group.stored.status == "paused"
+end
+
+function groups.set_status(group, status, reason)
+  local was_open = call("HEXISTS", keys.open_groups, group.id) == 1
   group.stored.status, group.stored.reason = status, reason
-  if status == "running" or status == "paused" then
+  if groups.is_open(group) then
     call("HSET", keys.open_groups, group.id, status)
+    if was_open then return end
+    group.stored.ended_at = nil
+    call("ZREM", keys.ended_groups, group.id)
+    for place, backfill in groups.each(group) do
+      call("HSET", keys.backfilling .. backfill.rule, group.id, place)
+    end
   else
+    group.stored.ended_at = now
     call("HDEL", keys.open_groups, group.id)
     call("ZADD", keys.ended_groups, now, group.id)
-  end
-end
-
--- Releases what may run now, ends the group if nothing is left, and stores it.
-local function advance(group)
-  local stored = group.stored
-  if stored.status == "running" then
-    local places = releasable(group)
-    if #places > 0 then
-      call("ZREM", group.key .. ":next", unpack(places))
-      local first = reserve_job_numbers(#places)
-      for i, place in ipairs(places) do
-        release_run(group, place, job_id(first + i - 1))
-      end
-    elseif stored.out == 0 and stored.failures > 0 then
-      set_group_status(group, "failed", stored.failures .. " of its runs did not succeed")
-    elseif stored.out == 0 then
-      set_group_status(group, "complete")
+    call("UNLINK", group.key .. ":next")
+    for _, backfill in groups.each(group) do
+      call("HDEL", keys.backfilling .. backfill.rule, group.id)
     end
   end
-  for place, backfill in pairs(group.backfills) do
-    call("HSET", group.key, place, cmsgpack.pack(backfill))
-  end
-  call("HSET", group.key, "group", cmsgpack.pack(stored))
 end
 
-local function record_failed_run(group, place, backfill, job)
-  local stored = group.stored
-  local status = job.status == "cancelled" and "cancelled" or "failed"
-  local cause = job.problem and job.problem[1] .. ": " .. job.problem[2] or job.status
-  if #cause > ERROR_BYTES then
-    -- Drops the last character too, which the cut may have split.
-    cause = string.gsub(string.sub(cause, 1, ERROR_BYTES), "[^\128-\191][\128-\191]*$", "...")
-  end
-  local failure = cmsgpack.pack({ place, backfill.released - 1, status, cause, job.id })
-  call("HSET", group.key .. ":failures", job.id, failure)
-  backfill[status], stored.failures = backfill[status] + 1, stored.failures + 1
-
-  if stored.status ~= "running" then return end
-  if stored.on_error == "pause" then
-    set_group_status(group, "paused", "a run of rule '" .. backfill.rule .. "' ended with " .. cause)
-  elseif stored.failures >= FAILURES_KEPT then
-    set_group_status(group, "paused", stored.failures .. " of its runs did not succeed")
-  end
-end
-
--- Tells the groups of any runs among these ended jobs, and releases what waited for them.
-local function end_runs(jobs)
-  local groups = {}
-  for _, job in ipairs(jobs) do
-    local run = job.extras.run
-    if run then
-      local id, place = run[1], run[2]
-      groups[id] = groups[id] or load_group(id)
-      local group = groups[id]
-      local backfill = backfill_at(group, place)
-      backfill.job, group.stored.out = nil, group.stored.out - 1
-      if job.status == "complete" then
-        backfill.complete = backfill.complete + 1
-      else
-        record_failed_run(group, place, backfill, job)
-      end
-      offer_next_run(group, place, backfill)
+-- Returns the ids of the runs that are jobs now.
+function groups.jobs_out(group)
+  local ids = {}
+  for _, backfill in groups.each(group) do
+    for _, run in ipairs(backfill.out) do
+      ids[#ids + 1] = run[1]
     end
   end
-  for _, group in pairs(groups) do
-    advance(group)
-  end
+  return ids
 end
+
+function groups.drop(id)
+  local key = keys.group .. id
+  loaded[id] = nil
+  call("UNLINK", key, key .. ":ranges", key .. ":next", key .. ":failed", key .. ":redo")
+  call("ZREM", keys.ended_groups, id)
+  call("ZREM", keys.groups, id)
+  return true
+end
+
+return groups

@@ -2,96 +2,81 @@
 --   record  [due, extras, priority, queue, task, arguments]
 --   state   [status, attempts, started, finished, history, result]
 -- A job with no extras, and to which nothing has happened, is "plain" and is never parsed.
--- include: lanes
-local NIL, NIL_BYTE = "\192", 192
+local jobs = { NIL = "\192", NIL_BYTE = 192, EXTRAS_AT = 11 } -- the due time has a fixed width
 local ARRAY_OF_SIX = "\150"
-local EXTRAS_AT = 11 -- the due time has a fixed width
 local NO_EXTRAS = {}
+local ERRORS_KEPT = 50
 
-local function record_head(due)
-  return ARRAY_OF_SIX .. struct.pack(">Bi8", 0xd3, due)
+-- Of one width, so that jobs due in the same millisecond sort in the order they came.
+function jobs.id(number)
+  return string.format("%014x", number)
 end
 
-local function state_head(status, attempts, started, finished, history)
+-- `kind` is "d" for a delay or "a" for an instant, in ms. The past means now.
+function jobs.due_time(kind, ms)
+  if kind == "a" then return math.max(ms, now) end
+  return ms > 0 and math.ceil(now_us / 1000) + ms or now
+end
+
+function jobs.record_head(due)
+  return struct.pack(">BBi8", 0x96, 0xd3, due)
+end
+
+function jobs.state_head(status, attempts, started, finished, history)
   return ARRAY_OF_SIX .. cmsgpack.pack(status, attempts, started, finished, history)
 end
 
-local function parse_job(id, record, state)
+function jobs.parse(id, record, state)
   local _, due, extras, priority, queue, task = cmsgpack.unpack_limit(record, 5, 1)
   local job = {
     id = id,
+    record = record,
     extras = extras or NO_EXTRAS,
     priority = priority,
     queue = queue,
     task = task,
-    record = record,
     status = "open",
     attempts = 0,
-    history = { due = due, failures = 0, crashes = 0 },
   }
   if state then
-    local history
-    _, job.status, job.attempts, job.started, job.finished, history =
+    _, job.status, job.attempts, job.started, job.finished, job.history =
       cmsgpack.unpack_limit(state, 5, 1)
-    job.history = history or job.history
   end
+  job.history = job.history or { due = due, failures = 0, crashes = 0 }
   return job
 end
 
-local function load_job(id)
+function jobs.load(id)
   local record = call("HGET", keys.jobs, id)
-  return record and parse_job(id, record, call("HGET", keys.states, id))
+  return record and jobs.parse(id, record, call("HGET", keys.states, id))
 end
 
-local function pack_state(job, result)
-  return state_head(job.status, job.attempts, job.started, job.finished, job.history)
-    .. (result or NIL)
+-- Stores a job that a script makes. `spec` has its priority, queue and task. It is in no lane yet.
+function jobs.create(due, extras, spec, arguments, id)
+  id = id or jobs.id(reserve_job_numbers(1))
+  local fields = cmsgpack.pack(extras, spec.priority, spec.queue, spec.task)
+  local record = jobs.record_head(due) .. fields .. arguments
+  call("HSET", keys.jobs, id, record)
+  return jobs.parse(id, record)
 end
 
-local function save_state(job)
-  call("HSET", keys.states, job.id, pack_state(job))
+function jobs.pack_state(job, result)
+  local head = jobs.state_head(job.status, job.attempts, job.started, job.finished, job.history)
+  return head .. (result or jobs.NIL)
 end
 
-local function lane_name(priority, queue, is_backfill)
-  return (is_backfill and priority - BACKFILL_OFFSET or priority) .. ":" .. queue
+function jobs.save(job)
+  call("HSET", keys.states, job.id, jobs.pack_state(job))
 end
 
-local function lane_of(job)
-  local name, hold = lane_name(job.priority, job.queue, job.extras.run), job.history.hold
-  if hold then name = name .. "\t" .. hold .. (hold == "returned" and "" or "\t" .. job.task) end
-  return get_lane(name)
-end
-
-local function arm_expiry(job)
-  if job.extras.expires and not job.started then
-    call("ZADD", keys.expiries, job.history.due + job.extras.expires, job.id)
+function jobs.erase(ids)
+  for _, key in ipairs({ keys.jobs, keys.states, keys.errors, keys.payloads, keys.results }) do
+    call("HDEL", key, unpack(ids))
   end
 end
-
--- requeue: running or ended -> scheduled
-local function requeue(job, due, hold)
-  job.history.due, job.history.hold = due, hold
-  save_state(job)
-  arm_expiry(job)
-  schedule(lane_of(job), { due, job.id }, due)
-end
-
--- Takes a job that no worker has out of its lane. A stream entry cannot be found by job id, so
--- it stays, marked to be skipped. The field "all" counts the marks.
-local function withdraw(job)
-  local lane = lane_of(job)
-  call("SREM", keys.retrying .. lane.name, job.id)
-  call("ZREM", keys.expiries, job.id)
-  if call("ZREM", lane.due, job.id) == 0 then
-    call("HINCRBY", keys.void .. lane.name, job.id, 1)
-    call("HINCRBY", keys.void .. lane.name, "all", 1)
-  end
-end
-
-local ERRORS_KEPT = 50
 
 -- `problem` is {type, message, traceback}. The first and the newest are kept.
-local function record_error(job, problem)
+function jobs.record_error(job, problem)
   local stored = call("HGET", keys.errors, job.id)
   local errors = stored and cmsgpack.unpack(stored) or {}
   if #errors >= ERRORS_KEPT then table.remove(errors, 2) end
@@ -99,3 +84,5 @@ local function record_error(job, problem)
   call("HSET", keys.errors, job.id, cmsgpack.pack(errors))
   job.problem = problem
 end
+
+return jobs

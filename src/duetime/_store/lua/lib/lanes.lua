@@ -1,15 +1,13 @@
 -- A lane is one priority of one queue: a sorted set of jobs that are not due yet, and a stream of
--- jobs that are. Its name is "priority:queue". Jobs that came back from a worker have lanes of
--- their own, named with a tab and the hold: "returned", or "unknown" or "suspect" and their task.
--- include: meta
+-- jobs that are. Its name is "priority:queue". Some jobs have lanes of their own, named with a tab
+-- and the hold: "returned" from a worker, "limited", or "unknown" or "suspect" and their task.
+local lanes = { TURNS = 2 ^ 44 } -- a rank is the priority, then the turn when it was last served
 local TOP_PRIORITY = 100
 local BACKFILL_OFFSET = 201 -- puts a backfill's lanes below every live one
-local TURNS = 2 ^ 44 -- a rank is the priority, then the turn at which the lane was last served
+local by_name, to_ring = {}, {}
 
-local lanes_by_name, lanes_to_ring = {}, {}
-
-local function get_lane(name)
-  local lane = lanes_by_name[name]
+function lanes.get(name)
+  local lane = by_name[name]
   if not lane then
     local priority, queue, hold, task = string.match(name, "^(-?%d+):([^\t]*)\t?([^\t]*)\t?(.*)$")
     priority = tonumber(priority)
@@ -23,96 +21,140 @@ local function get_lane(name)
       due = keys.due .. name,
       ready = keys.ready .. name,
     }
-    lanes_by_name[name] = lane
+    by_name[name] = lane
   end
   return lane
 end
 
-local function queue_index(queue)
+function lanes.find(priority, queue, is_backfill, hold)
+  local level = string.format("%d:", is_backfill and priority - BACKFILL_OFFSET or priority)
+  return lanes.get(level .. queue .. (hold and "\t" .. hold or ""))
+end
+
+-- Every lane in use, or those of one queue.
+function lanes.all(queue)
+  local found = {}
+  for _, name in ipairs(call("ZRANGE", keys.lanes, 0, -1)) do
+    local lane = lanes.get(name)
+    if not queue or lane.queue == queue then found[#found + 1] = lane end
+  end
+  return found
+end
+
+function lanes.queue_index(queue)
   return keys.ready_lanes .. ":" .. queue
 end
 
-local function first_rank(priority)
-  return (TOP_PRIORITY - priority) * TURNS
+function lanes.first_rank(priority)
+  return (TOP_PRIORITY - priority) * lanes.TURNS
 end
 
--- The bell for workers of every queue, and the one for workers that named this queue.
-local function bells(kind, queue)
-  return keys.bell .. kind, queue and keys.bell .. kind .. ":" .. queue
+function lanes.is_paused(queue)
+  return call("SISMEMBER", keys.paused_queues, queue) == 1
 end
 
-local function lane_bells(lane)
-  return bells(lane.is_backfill and "backfill" or "live", lane.queue)
+-- The bell for workers of every queue or, with `queue`, for those that named it.
+function lanes.bell(is_backfill, queue)
+  return keys.bell .. (is_backfill and "backfill" or "live") .. (queue and ":" .. queue or "")
 end
 
-local function ring(bell)
+function lanes.ring(bell)
   call("ZADD", bell, "0", "ring")
 end
 
--- Scripts call this last: a lane that was filled and drained meanwhile wakes nobody.
-local function ring_bells()
-  for lane in pairs(lanes_to_ring) do
-    if lane.task then
-      for _, id in ipairs(call("ZRANGE", keys.leases, 0, -1)) do
-        local worker = keys.worker .. id
-        if call("SISMEMBER", worker .. ":tasks", lane.task) == 1 then ring(worker .. ":bell") end
-      end
-    else
-      local for_all, for_queue = lane_bells(lane)
-      ring(for_all)
-      ring(for_queue)
-    end
-  end
+-- The bells ring at the end: a lane that was filled and drained meanwhile wakes nobody.
+function lanes.wake(lane)
+  to_ring[lane] = true
 end
 
-local function mark_in_use(lane)
-  call("ZADD", keys.lanes, real_now, lane.name)
+on_commit(function()
+  local bells = {}
+  for lane in pairs(to_ring) do
+    if lane.task then
+      for _, worker in ipairs(lib.workers.keys()) do
+        if call("SISMEMBER", worker .. ":tasks", lane.task) == 1 then bells[worker .. ":bell"] = true end
+      end
+    else
+      bells[lanes.bell(lane.is_backfill)], bells[lanes.bell(lane.is_backfill, lane.queue)] = true, true
+    end
+  end
+  for bell in pairs(bells) do
+    lanes.ring(bell)
+  end
+end)
+
+function lanes.mark_in_use(lane)
+  if not lane.is_marked then call("ZADD", keys.lanes, string.format("%d", real_now), lane.name) end
+  lane.is_marked = true
 end
 
 -- Puts the lane behind its equals. Returned jobs have waited once already, and go first.
-local function take_turn(lane)
+function lanes.take_turn(lane)
   local turn = lane.hold == "returned" and 0 or call("HINCRBY", keys.meta, "last_turn", "1")
-  local rank = first_rank(lane.priority) + turn
+  local rank = string.format("%d", lanes.first_rank(lane.priority) + turn)
   if lane.task then
     call("ZADD", keys.held_lanes, rank, lane.name)
   else
     call("ZADD", keys.ready_lanes, rank, lane.name)
-    call("ZADD", queue_index(lane.queue), rank, lane.name)
+    call("ZADD", lanes.queue_index(lane.queue), rank, lane.name)
   end
 end
 
-local function mark_drained(lane)
+function lanes.unlist(lane)
   if lane.task then
     call("ZREM", keys.held_lanes, lane.name)
   else
     call("ZREM", keys.ready_lanes, lane.name)
-    call("ZREM", queue_index(lane.queue), lane.name)
+    call("ZREM", lanes.queue_index(lane.queue), lane.name)
   end
-  lanes_to_ring[lane] = nil
+  to_ring[lane], lane.is_listed = nil, false
 end
 
-local function is_overdue(lane)
+-- Shows the lane to workers, unless its queue is paused.
+function lanes.list(lane)
+  if not (lane.is_listed or call("ZSCORE", lane.task and keys.held_lanes or keys.ready_lanes, lane.name)) then
+    lanes.mark_in_use(lane)
+    if not lanes.is_paused(lane.queue) then
+      lanes.take_turn(lane)
+      lanes.wake(lane)
+    end
+  end
+  lane.is_listed = true
+end
+
+function lanes.is_overdue(lane)
   local next_due = call("ZSCORE", keys.due_lanes, lane.name)
   return next_due and tonumber(next_due) <= now
 end
 
-local function make_ready(lane, ids)
+function lanes.make_ready(lane, ids)
   local ready = lane.ready
   for i = 1, #ids do
     call("XADD", ready, "*", "j", ids[i])
   end
-  if not call("ZSCORE", lane.task and keys.held_lanes or keys.ready_lanes, lane.name) then
-    take_turn(lane)
-    mark_in_use(lane)
-    lanes_to_ring[lane] = true
-  end
+  lanes.list(lane)
 end
 
 -- `scored` alternates due times and ids, and `earliest` is the first of those times.
-local function schedule(lane, scored, earliest)
+function lanes.schedule(lane, scored, earliest)
   call("ZADD", lane.due, unpack(scored))
   if call("ZADD", keys.due_lanes, "LT", "CH", earliest, lane.name) == 1 then
-    mark_in_use(lane)
-    lanes_to_ring[lane] = true
+    lanes.mark_in_use(lane)
+    lanes.wake(lane)
   end
 end
+
+-- A stream entry cannot be found by job id, so that of a withdrawn job stays, marked to be
+-- skipped. The field "all" counts the marks.
+function lanes.mark_void(lane, id, change)
+  for _, field in ipairs({ id, "all" }) do
+    local void = keys.void .. lane.name
+    if call("HINCRBY", void, field, change) == 0 then call("HDEL", void, field) end
+  end
+end
+
+function lanes.count_ready(lane)
+  return call("XLEN", lane.ready) - (tonumber(call("HGET", keys.void .. lane.name, "all")) or 0)
+end
+
+return lanes

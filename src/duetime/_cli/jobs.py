@@ -1,0 +1,175 @@
+"""`duetime job`"""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+from duetime import App, InvalidInput, Job, JobFailed, JobStatus
+from duetime._cli.options import AsJson, Most, Namespace, Url
+from duetime._cli.output import WORK_FAILED, cell, print_fields, print_json, print_table, report
+from duetime._model.jsonable import jsonable, parse_json, preview
+from duetime._model.text import indented
+
+cli = Typer(help="Enqueue, inspect, cancel, retry and delete jobs.", no_args_is_help=True)
+
+Status = Annotated[str | None, Option("--status", metavar="STATUS", help="Only with this status.")]
+Task = Annotated[str | None, Option("--task", metavar="NAME", help="Only of this task.")]
+Queue = Annotated[str | None, Option("--queue", metavar="NAME", help="Only in this queue.")]
+Rule = Annotated[str | None, Option("--rule", metavar="ID", help="Only runs of this rule.")]
+Search = Annotated[
+    str | None, Option(metavar="TEXT", help="Only with this in arguments or errors.")
+]
+Span = Annotated[str | None, Option(metavar="DURATION")]
+
+
+@cli.command()
+def enqueue(
+    task: Annotated[str, Argument(metavar="TASK", help="The task's name.")],
+    args: Annotated[str, Option(metavar="JSON", help="A list of arguments.")] = "[]",
+    kwargs: Annotated[str, Option(metavar="JSON", help="An object of keyword arguments.")] = "{}",
+    delay: Span = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="With a zone.")] = None,
+    queue: Annotated[str | None, Option(metavar="NAME")] = None,
+    priority: Annotated[int | None, Option(metavar="N")] = None,
+    expires: Span = None,
+    key: Annotated[str | None, Option(metavar="TEXT")] = None,
+    key_ttl: Span = None,
+    replace: Annotated[bool, Option("--replace")] = False,
+    after: Annotated[list[str] | None, Option(metavar="JOB_ID", help="May be repeated.")] = None,
+    wait: Annotated[bool, Option("--wait", help="Wait for the job, and print its result.")] = False,
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Enqueue a task by name, and print the job's id."""
+    given: dict[str, Any] = {
+        "delay": delay, "at": at, "queue": queue, "priority": priority, "expires": expires,
+        "key": key, "key_ttl": key_ttl, "replace": replace, "after": after,
+    }  # fmt: skip
+    options = {name: value for name, value in given.items() if value is not None}
+    arguments = parse_json(args, "--args"), parse_json(kwargs, "--kwargs")
+    job = App(url, namespace=namespace).enqueue(task, *arguments, **options)
+    if not wait:
+        report(as_json, job.info() if as_json else None, job.id)
+        return
+    try:
+        print_json(job.result())
+    except JobFailed:
+        _show(job, as_json)
+        raise Exit(WORK_FAILED) from None
+
+
+@cli.command("list")
+def list_jobs(
+    status: Status = None,
+    task: Task = None,
+    queue: Queue = None,
+    rule: Rule = None,
+    search: Search = None,
+    limit: Most = 50,
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    listing = App(url, namespace=namespace).jobs.list(status, task, queue, rule, search)
+    jobs = list(islice(listing, limit or None))
+    if as_json:
+        print_json(jobs)
+        return
+    print_table(
+        ["Job", "Task", "Queue", "Status", "Attempts", "Due", "Arguments", "Last error"],
+        (
+            [
+                j.id,
+                j.task,
+                j.queue,
+                j.status,
+                j.attempts,
+                j.due_at.replace(microsecond=0),
+                preview(j.args, j.kwargs, 40),
+                j.errors[-1].type if j.errors else "",
+            ]
+            for j in jobs
+        ),
+        if_empty="No jobs match.",
+    )
+
+
+@cli.command()
+def show(
+    job_id: Annotated[str, Argument(metavar="JOB_ID")],
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job with its arguments, result and errors."""
+    _show(App(url, namespace=namespace).jobs.get(job_id), as_json)
+
+
+def _show(job: Job[Any], as_json: bool) -> None:
+    info = job.info()
+    result = {"result": job.result(0)} if info.status is JobStatus.COMPLETE else {}
+    if as_json:
+        print_json(jsonable(info) | result)
+        return
+    run, progress = info.run, info.progress
+    print_fields(
+        {
+            "Job": info.id,
+            "Task": info.task,
+            "Arguments": preview(info.args, info.kwargs, 2000),
+            "Window": run
+            and f"{cell(run.window_start)} to {cell(run.window_end)}, rule {run.rule_id}",
+            "Queue": f"{info.queue}, priority {info.priority}",
+            "Key": info.key,
+            "Status": info.status + (f" for {info.waiting_for}" if info.waiting_for else ""),
+            "Progress": progress and " of ".join(f"{n:,}" for n in progress if n is not None),
+            "Attempts": info.attempts,
+            "Due": info.due_at,
+            "Started": info.started_at,
+            "Finished": info.finished_at,
+            "Result": preview(list(result.values()), {}, 2000),
+        }
+    )
+    for error in info.errors:
+        print(f"\n{cell(error.type)}: {cell(error.message)}{indented(error.traceback)}")
+
+
+def _changing(verb: str, done: str) -> Callable[..., None]:
+    def change(
+        job_ids: Annotated[list[str] | None, Argument(metavar="[JOB_ID]...")] = None,
+        status: Status = None,
+        task: Task = None,
+        queue: Queue = None,
+        rule: Rule = None,
+        search: Search = None,
+        url: Url = None,
+        namespace: Namespace = None,
+        as_json: AsJson = False,
+    ) -> None:
+        filters = {
+            "status": status,
+            "task": task,
+            "queue": queue,
+            "rule_id": rule,
+            "search": search,
+        }
+        if bool(job_ids) == any(filters.values()):
+            raise InvalidInput("Give either job ids, or filters such as --status failed.")
+        app = App(url, namespace=namespace)
+        if job_ids:
+            jobs = [app.jobs.get(job_id) for job_id in job_ids]
+            count = sum(getattr(job, verb)() is not False for job in jobs)
+        else:
+            count = getattr(app.jobs, verb)(**filters)
+        report(as_json, {done: count}, f"{done.title()} {count:,} job{'s' * (count != 1)}.")
+
+    return change
+
+
+cli.command("cancel", help="Cancel jobs, by id or by filter.")(_changing("cancel", "cancelled"))
+cli.command("retry", help="Retry failed jobs, by id or by filter.")(_changing("retry", "retried"))
+cli.command("delete", help="Delete ended jobs, by id or by filter.")(_changing("delete", "deleted"))

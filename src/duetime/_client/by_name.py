@@ -1,0 +1,74 @@
+"""Calls of tasks that are given by name, whose code may be elsewhere."""
+
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import msgspec
+
+from duetime._client.task import Call, make_call
+from duetime._model.errors import InvalidInput
+from duetime._model.limits import value_text
+from duetime._model.names import check_name
+from duetime._model.signature import encode_by_name
+from duetime._store.enqueue import JobTemplate, read_task
+from duetime._store.requests import Operation
+
+if TYPE_CHECKING:
+    from duetime._client.app import App
+
+# {"task", "args", "kwargs"}, and any option of `using`.
+NamedCall: TypeAlias = Mapping[str, Any]
+
+_CALL_FIELDS = {"task", "args", "kwargs"}
+_FRESH_SECONDS = 1
+_MOST_REMEMBERED = 1000
+
+
+class ByName:
+    def __init__(self, app: "App") -> None:
+        self._app = app
+        self._published: dict[str, tuple[float, JobTemplate]] = {}
+
+    def template_of(self, name: object) -> Operation[JobTemplate]:
+        """As this app declares the task, or else as workers have.
+
+        A limit with `per` is left out. The worker applies it, once it has the typed arguments.
+        """
+        name, defaults = check_name(name, "task"), self._app._defaults
+        if task := self._app._registry.tasks.get(name):
+            return JobTemplate(name, task._settings, None if task._limit_per else task._limit)
+        read_at, template = self._published.get(name, (0, None))
+        if template and time.monotonic() < read_at + _FRESH_SECONDS:
+            return template
+        if not (declared := (yield from read_task(name))):
+            return JobTemplate(name, defaults, None)
+
+        routing = {
+            "queue": declared.queue,
+            "priority": declared.priority,
+            "expires": declared.expires,
+        }
+        limit = None if declared.limit_per else declared.limit
+        template = JobTemplate(name, msgspec.structs.replace(defaults, **routing), limit)
+        if len(self._published) >= _MOST_REMEMBERED:
+            self._published.clear()
+        self._published[name] = (time.monotonic(), template)
+        return template
+
+    def bind(self, template: JobTemplate, call: NamedCall) -> Call[Any]:
+        args, kwargs = call.get("args"), call.get("kwargs")
+        payload = encode_by_name(
+            template.task, () if args is None else args, {} if kwargs is None else kwargs
+        )
+        if _CALL_FIELDS.issuperset(call):
+            return make_call(self._app, template, payload, "")
+
+        options = {name: value for name, value in call.items() if name not in _CALL_FIELDS}
+        settings, limit, value = template.settings.with_job_options(options), template.limit, ""
+        if options.get("limit") and (own := settings.limit):
+            limit = own._stored(template.task, is_the_tasks_own=False)
+            if own.per and own.per not in (kwargs or ()):
+                raise InvalidInput(f"limit: by name, give {own.per!r} in kwargs.")
+            value = value_text(call["kwargs"][own.per]) if own.per else ""
+        return make_call(self._app, JobTemplate(template.task, settings, limit), payload, value)

@@ -1,0 +1,129 @@
+"""`app.jobs`: finding jobs, and changing many at once."""
+
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from duetime._client.job import Job, describe
+from duetime._client.listing import Listing
+from duetime._model.errors import InvalidInput, NotFound
+from duetime._model.names import check_choice, check_known, check_name
+from duetime._model.records import JobInfo, JobStatus
+from duetime._model.rules import check_rule_id
+from duetime._store import jobs
+from duetime._store.jobs import Change, JobFilter
+from duetime._store.requests import Operation, Page
+
+if TYPE_CHECKING:
+    from duetime._client.app import App
+
+_CHANGE_BATCH = 250
+
+
+class Filter(TypedDict, total=False):
+    status: str | None
+    task: str | None
+    queue: str | None
+    rule_id: str | None
+    search: str | None
+
+
+def _check_filter(given: Filter) -> JobFilter:
+    check_known(given, Filter.__optional_keys__, "a filter of jobs")
+    checked = {}
+    for name, value in given.items():
+        if value is not None:
+            checked[name] = (
+                check_rule_id(value)
+                if name == "rule_id"
+                else check_name(getattr(value, "name", value) if name == "task" else value, name)
+            )
+    if "status" in checked:
+        check_choice(checked["status"], "status", [status.value for status in JobStatus])
+    return JobFilter(**checked)
+
+
+class Jobs:
+    """The filters are `status`, `task`, `queue`, `rule_id`, and `search`: text to find in a job's
+    id, task, key, arguments or errors."""
+
+    def __init__(self, app: "App") -> None:
+        self._app = app
+
+    def get(self, job_id: str) -> Job[Any]:
+        """The job with this id. Raises `NotFound` if there is none."""
+        return self._app._link.run(self._get(job_id))
+
+    async def aget(self, job_id: str) -> Job[Any]:
+        """The async twin of `get`."""
+        return await self._app._link.arun(self._get(job_id))
+
+    def list(
+        self,
+        status: str | None = None,
+        task: str | None = None,
+        queue: str | None = None,
+        rule_id: str | None = None,
+        search: str | None = None,
+    ) -> Listing[JobInfo]:
+        """The jobs that match, newest first."""
+        chosen = _check_filter(
+            Filter(status=status, task=task, queue=queue, rule_id=rule_id, search=search)
+        )
+        return Listing(self._app._link, lambda cursor, size: self._page(chosen, cursor, size))
+
+    alist = list
+
+    def retry(self, **filters: Unpack[Filter]) -> int:
+        """Retry the jobs that match, by default the failed ones. Returns how many."""
+        return self._app._link.run(self._change_all("retry", filters))
+
+    async def aretry(self, **filters: Unpack[Filter]) -> int:
+        """The async twin of `retry`."""
+        return await self._app._link.arun(self._change_all("retry", filters))
+
+    def delete(self, **filters: Unpack[Filter]) -> int:
+        """Delete the ended jobs that match, by default the failed ones. Returns how many."""
+        return self._app._link.run(self._change_all("delete", filters))
+
+    async def adelete(self, **filters: Unpack[Filter]) -> int:
+        """The async twin of `delete`."""
+        return await self._app._link.arun(self._change_all("delete", filters))
+
+    def cancel(self, **filters: Unpack[Filter]) -> int:
+        """Cancel the unfinished jobs that match. A filter must be given. Returns how many."""
+        return self._app._link.run(self._change_all("cancel", filters))
+
+    async def acancel(self, **filters: Unpack[Filter]) -> int:
+        """The async twin of `cancel`."""
+        return await self._app._link.arun(self._change_all("cancel", filters))
+
+    def _get(self, job_id: str) -> Operation[Job[Any]]:
+        yield from jobs.read_ending(check_name(job_id, "job_id"))
+        return Job(self._app, job_id)
+
+    def _page(self, chosen: JobFilter, cursor: str | None, size: int) -> Operation[Page[JobInfo]]:
+        page = yield from jobs.list_jobs(chosen, cursor, size)
+        infos = []
+        for job in page.items:
+            try:
+                is_large = job.record.extras and job.record.extras.size
+                infos.append(
+                    describe(self._app, (yield from jobs.read_job(job.id)) if is_large else job)
+                )
+            except NotFound:  # trimmed meanwhile
+                continue
+        return Page(infos, page.cursor)
+
+    def _change_all(self, change: Change, filters: Filter) -> Operation[int]:
+        chosen = _check_filter(filters)
+        if change != "cancel":
+            chosen.status = chosen.status or "failed"
+        elif chosen == JobFilter():
+            raise InvalidInput(
+                "Say which jobs to cancel: by status, task, queue, rule_id or search."
+            )
+        changed, cursor = 0, None
+        while True:
+            page = yield from jobs.list_jobs(chosen, cursor, _CHANGE_BATCH)
+            changed += yield from jobs.change_jobs(change, [job.id for job in reversed(page.items)])
+            if not (cursor := page.cursor):
+                return changed

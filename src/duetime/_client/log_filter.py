@@ -1,0 +1,18 @@
+"""Which job a log record comes from."""
+
+import logging
+
+from duetime._client.context import running_job
+
+
+class JobLogFilter(logging.Filter):
+    """Gives each record `job_id`, `task` and `attempt`, which are None outside a job.
+
+    A worker adds it to the root logger's handlers. Add it yourself to any others.
+    """
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        job = running_job.get()
+        for name in ("job_id", "task", "attempt"):
+            vars(record).setdefault(name, getattr(job, name, None))
+        return True

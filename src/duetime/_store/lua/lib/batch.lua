@@ -1,0 +1,68 @@
+-- The jobs that one exchange hands to its worker.
+local batch = { ids = {}, records = {}, states = {}, damaged = {}, aged = {} }
+local jobs = lib.jobs
+
+local function is_group_paused(job)
+  local run = job.extras.run
+  return run and run[4] and lib.groups.load(run[4]).stored.status == "paused"
+end
+
+-- For a job just taken from `lane`. Returns false if it has gone elsewhere instead.
+local function may_start(job, lane)
+  local placing, history = lib.placing, job.history
+  if history.failures > 0 then call("SREM", keys.retrying .. lane.name, job.id) end
+  if job.extras.expires and not job.started then
+    if now > (tonumber(call("ZSCORE", keys.expiries, job.id)) or now) then
+      placing.withdraw(job, true)
+      lib.finish.job(job, "expired")
+      return false
+    end
+    call("ZREM", keys.expiries, job.id)
+  end
+
+  local must_be_alone = history.crashes > 0 and lane.hold ~= "suspect" and lib.recovery.is_suspect(job)
+  if must_be_alone or is_group_paused(job) then
+    placing.withdraw(job, true)
+    if not must_be_alone then placing.add_blocker(job, "group") end
+    placing.requeue(job, history.due, must_be_alone and "suspect" or nil)
+    return false
+  end
+  if placing.limit_of(job) and not lib.limits.acquire(job, lane) then
+    placing.requeue(job, history.due)
+    return false
+  end
+  return true
+end
+
+-- With a `lane`, the jobs are started from it; without, the worker holds them already.
+function batch.add(ids, lane)
+  if #ids == 0 then return end
+  local records = call("HMGET", keys.jobs, unpack(ids))
+  local states = call("HMGET", keys.states, unpack(ids))
+  local all_ids, all_records, count = batch.ids, batch.records, #batch.ids
+  local byte, EXTRAS_AT, NIL_BYTE = string.byte, jobs.EXTRAS_AT, jobs.NIL_BYTE
+  for i = 1, #ids do
+    local id, record, state = ids[i], records[i], states[i]
+    if not record then
+      batch.damaged[#batch.damaged + 1] = id
+    elseif
+      not lane
+      or (not state and byte(record, EXTRAS_AT) == NIL_BYTE)
+      or may_start(jobs.parse(id, record, state), lane)
+    then
+      count = count + 1
+      all_ids[count], all_records[count] = id, record
+      if state then batch.states[#batch.states + 1] = cmsgpack.pack(id) .. state end
+    end
+  end
+end
+
+-- Five values: the ids whose record is gone, those of aged jobs, all ids, their records, and a map
+-- to the states of those that have one.
+function batch.pack()
+  return cmsgpack.pack(batch.damaged, batch.aged, batch.ids)
+    .. struct.pack(">BI4", 0xdd, #batch.records) .. table.concat(batch.records)
+    .. struct.pack(">BI4", 0xdf, #batch.states) .. table.concat(batch.states)
+end
+
+return batch

@@ -1,0 +1,92 @@
+-- Jobs that wait for other jobs. Each link is a blocker of the child, and marks the parent so that
+-- its ending looks for links. A long list of parents comes in several requests.
+local dependents = {}
+local jobs, placing, agenda = lib.jobs, lib.placing, lib.agenda
+local ID_LENGTH, TELL_BATCH = 14, 200
+local UNSEALED_FOR = 60 * 1000 -- then the client that was sending the parents has died
+
+local function doom(child, parent_id, status)
+  local message = "job " .. parent_id .. ", which it waited for, ended as " .. status
+  jobs.record_error(child, { "DependencyFailed", message, "" })
+  lib.finish.job(child, "cancelled")
+end
+
+-- Returns the first of these ids that is no job, if any.
+function dependents.find_missing(parent_ids)
+  for _, id in ipairs(parent_ids) do
+    if call("HEXISTS", keys.jobs, id) == 0 then return id end
+  end
+end
+
+-- For a child that is in no place. Returns false if it has been cancelled instead.
+function dependents.link(child, parent_ids, has_more)
+  for _, id in ipairs(parent_ids) do
+    local parent = jobs.load(id)
+    if parent and parent.status == "open" then
+      if call("ZADD", keys.links, "0", id .. child.id) == 1 then placing.add_blocker(child, "job") end
+      if not parent.history.has_dependents then
+        parent.history.has_dependents = true
+        jobs.save(parent)
+      end
+    elseif not parent or parent.status ~= "complete" then
+      doom(child, id, parent and parent.status or "trimmed")
+      return false
+    end
+  end
+  if has_more then
+    placing.add_blocker(child, "job")
+    agenda.at("unsealed\t" .. child.id, now + UNSEALED_FOR)
+  end
+  return true
+end
+
+local function load_waiting(id)
+  local child = jobs.load(id)
+  return child and child.status == "open" and child.history.waits_for == "job" and child
+end
+
+-- Links more parents to a child that `link` was told has more.
+function dependents.link_more(child_id, parent_ids, has_more)
+  agenda.drop("unsealed\t" .. child_id)
+  local child = load_waiting(child_id)
+  if not child then return end
+  placing.withdraw(child)
+  if dependents.link(child, parent_ids, has_more) then
+    placing.place(child)
+    placing.remove_blocker(child)
+  end
+end
+
+-- The enqueue did not succeed, so the job goes without a trace.
+function dependents.abandon(child_id)
+  agenda.drop("unsealed\t" .. child_id)
+  local child = load_waiting(child_id)
+  if not child then return end
+  placing.withdraw(child)
+  lib.finish.job(child, "cancelled")
+  jobs.erase({ child_id })
+end
+
+function dependents.parent_ended(parent)
+  soon("links\t" .. parent.id .. parent.status)
+end
+
+-- `ending` is the parent's id and then its status.
+function dependents.tell(ending)
+  local id, status = string.sub(ending, 1, ID_LENGTH), string.sub(ending, ID_LENGTH + 1)
+  local links = call("ZRANGEBYLEX", keys.links, "(" .. id, "(" .. id .. "z", "LIMIT", 0, TELL_BATCH)
+  for i, link in ipairs(links) do
+    if i > 1 and not agenda.spend() then return soon("links\t" .. ending) end
+    call("ZREM", keys.links, link)
+    local child = load_waiting(string.sub(link, ID_LENGTH + 1))
+    if child and status == "complete" then
+      placing.remove_blocker(child)
+    elseif child then
+      placing.withdraw(child)
+      doom(child, id, status)
+    end
+  end
+  if #links == TELL_BATCH then soon("links\t" .. ending) end
+end
+
+return dependents

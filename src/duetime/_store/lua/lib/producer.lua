@@ -1,0 +1,49 @@
+-- promote: scheduled -> ready
+local producer = {}
+local lanes = lib.lanes
+local PROMOTE_BATCH = 250
+
+local function first_score(key)
+  return tonumber(call("ZRANGE", key, "0", "0", "WITHSCORES")[2])
+end
+
+function producer.promote_lane(lane, limit)
+  local ids = call("ZRANGEBYSCORE", lane.due, "-inf", now, "LIMIT", "0", limit)
+  if #ids > 0 then
+    call("ZREMRANGEBYRANK", lane.due, "0", #ids - 1)
+    lanes.make_ready(lane, ids)
+  end
+  local next_due = first_score(lane.due)
+  if next_due then
+    -- A lane that is still overdue goes behind those that have not had their share.
+    call("ZADD", keys.due_lanes, math.max(next_due, now), lane.name)
+  else
+    call("ZREM", keys.due_lanes, lane.name)
+  end
+  return #ids
+end
+
+-- Sees to the agenda, which fires rules, and promotes a batch of due jobs.
+function producer.produce()
+  if (first_score(keys.agenda) or math.huge) <= now then lib.agenda.take_due() end
+  if #pending > 0 then lib.agenda.work() end
+  if (first_score(keys.due_lanes) or math.huge) > now then return end
+  local names = call("ZRANGEBYSCORE", keys.due_lanes, "-inf", now, "LIMIT", "0", PROMOTE_BATCH)
+  for _, name in ipairs(names) do
+    producer.promote_lane(lanes.get(name), math.ceil(PROMOTE_BATCH / #names))
+  end
+end
+
+-- When there is next something to produce, or nil.
+function producer.next_due()
+  local job, item = first_score(keys.due_lanes), first_score(keys.agenda)
+  return job and item and math.min(job, item) or job or item
+end
+
+-- The same in microseconds from now, or -1.
+function producer.wait_us()
+  local due = producer.next_due()
+  return due and math.max(due * 1000 - now_us, 0) or -1
+end
+
+return producer

@@ -1,0 +1,51 @@
+"""What has happened to jobs since the last exchange."""
+
+from duetime._store.workers import Outcome, Report
+from duetime._worker.tally import Tallies
+
+_COMPLETED_PER_REPORT = 500
+_OTHERS_PER_REPORT = 100
+_BYTES_PER_REPORT = 4 * 2**20
+
+
+class Unreported:
+    def __init__(self) -> None:
+        self.completed: list[str] = []
+        self.results: list[bytes] = []
+        self.outcomes: list[Outcome] = []
+        self.tallies = Tallies()
+        self.progress: dict[str, tuple[float, ...]] = {}  # written from jobs' threads too
+
+    def __len__(self) -> int:
+        """The jobs that have ended. Each holds its slot until it is in a report."""
+        return len(self.completed) + len(self.outcomes)
+
+    def take(self, is_claiming: bool) -> Report:
+        """As much as one exchange should carry. The rest waits for the next."""
+        completed, results = self.completed, self.results
+        count = min(len(completed), _COMPLETED_PER_REPORT)
+        while count > 1 and sum(map(len, results[:count])) > _BYTES_PER_REPORT:
+            count //= 2
+        outcomes = self.outcomes[:_OTHERS_PER_REPORT]
+        del self.outcomes[:_OTHERS_PER_REPORT]
+        if not is_claiming:
+            outcomes = [*map(requeued, outcomes)]
+        if self.progress:  # first, so that a job's last word counts although it has ended
+            outcomes[:0] = [
+                Outcome(job_id, "progress", detail=self.progress.pop(job_id))
+                for job_id in list(self.progress)
+            ]
+        report = Report(
+            completed[:count], results[:count], outcomes, self.tallies.take(not is_claiming)
+        )
+        del completed[:count], results[:count]
+        return report
+
+    def clear(self) -> None:
+        for part in (self.completed, self.results, self.outcomes, self.progress):
+            part.clear()
+
+
+def requeued(outcome: Outcome) -> Outcome:
+    """For a worker that will not run the retry itself."""
+    return outcome._replace(verb="retry") if outcome.verb == "again" else outcome
