@@ -1,13 +1,16 @@
 """What is measured of every queue. Each function returns named figures."""
 
 import math
+import os
 import random
+import signal
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from benchmarks.cell import Stalled, open_cell
-from benchmarks.peers import Peer, Settings
+from benchmarks.cell import Cell, Stalled, open_cell, wait_for
+from benchmarks.peers import DEFAULT, DUETIME, Peer, Settings
 
 Figures = dict[str, float]
 
@@ -29,18 +32,69 @@ def enqueue(peer: Peer, settings: Settings) -> Figures:
     return figures
 
 
+def start_rate(samples: dict[str, Any]) -> float:
+    starts = samples["starts"].values()
+    return (len(starts) - 1) / (max(starts) - min(starts))
+
+
 def drain(peer: Peer, settings: Settings) -> Figures:
     with open_cell(peer, settings) as cell:
         cell.produce("load", count=peer.backlog)
         cell.start_worker(peer.backlog)
-        starts = cell.samples(30)["starts"].values()
-    return {f"drain_{cell.kind}": (len(starts) - 1) / (max(starts) - min(starts))}
+        return {f"drain_{cell.kind}": start_rate(cell.samples(30))}
 
 
-def _delayed(peer: Peer, settings: Settings, count: int, spread: float, lead: float) -> list[float]:
+def chain(peer: Peer, settings: Settings) -> Figures:
+    with open_cell(peer, settings) as cell:
+        cell.start_worker(1000)
+        cell.produce("paced", count=1, rate=1, warm=True, task="chain")
+        return {"chain": start_rate(cell.samples(10))}
+
+
+def recovery(peer: Peer, settings: Settings) -> Figures:
+    """The seconds from `kill -9` until a running job starts again, with another worker idle."""
+    figures = {}
+    for victim in ("process", "worker") if peer is DUETIME else ("worker",):
+        with open_cell(peer, settings) as cell:
+            holds = cell.folder / "holds"
+
+            def starts(holds=holds) -> list[list[str]]:
+                return (
+                    [line.split() for line in holds.read_text().splitlines()]
+                    if holds.exists()
+                    else []
+                )
+
+            cell.start_worker(1)
+            doomed = cell.worker
+            cell.produce("paced", count=1, rate=1, warm=True, task="hold")
+            wait_for(starts, 10)
+            cell.start_worker(1)
+            time.sleep(2 + 2.5 * random.random())  # any phase of the heartbeat
+            killed_at = time.time()
+            if victim == "worker":
+                doomed.kill()
+            with suppress(ProcessLookupError):
+                os.kill(int(starts()[0][1]), signal.SIGKILL)
+            if not wait_for(lambda: len(starts()) > 1, 120):
+                raise Stalled("the job did not start again")
+            figures[f"recovery_{victim}"] = float(starts()[1][0]) - killed_at
+    return figures
+
+
+def delayed(
+    peer: Peer,
+    settings: Settings,
+    count: int,
+    spread: float,
+    lead: float,
+    prepare: Callable[[Cell], object] = lambda cell: None,
+) -> list[float]:
+    """The lateness in ms of `count` jobs that are due over `spread` seconds."""
     for _ in range(2):
         lead += random.random()  # no fixed phase against a peer's poll
         with open_cell(peer, settings) as cell:
+            prepare(cell)
             cell.start_worker(count)
             made = cell.produce("load", count=count, warm=True, lead=lead, spread=spread)
             if made["elapsed"] < lead - 0.3:
@@ -51,12 +105,12 @@ def _delayed(peer: Peer, settings: Settings, count: int, spread: float, lead: fl
 
 
 def lateness(peer: Peer, settings: Settings) -> Figures:
-    delays = _delayed(peer, settings, count=3000, spread=6, lead=peer.lead)
+    delays = delayed(peer, settings, count=3000, spread=6, lead=peer.lead)
     return {"lateness": percentile(delays, 0.99), "early": sum(delay < 0 for delay in delays)}
 
 
 def burst(peer: Peer, settings: Settings) -> Figures:
-    return {"burst": max(_delayed(peer, settings, count=10_000, spread=0, lead=peer.lead * 2))}
+    return {"burst": max(delayed(peer, settings, count=10_000, spread=0, lead=peer.lead * 2))}
 
 
 def immediate(peer: Peer, settings: Settings) -> Figures:
@@ -83,9 +137,16 @@ def memory(peer: Peer, settings: Settings) -> Figures:
 
 
 MEASURES = {
-    each.__name__: each for each in (enqueue, drain, lateness, burst, immediate, retry, memory)
+    each.__name__: each
+    for each in (enqueue, drain, lateness, burst, immediate, retry, chain, memory, recovery)
 }
 
 
 def settings_for(peer: Peer, measure: str) -> list[Settings]:
+    if measure == "recovery":
+        return {"duetime": [DEFAULT | {"feature": "supervised"}], "bullmq": [DEFAULT]}.get(
+            peer.name, []
+        )
+    if measure == "chain" and peer.is_node:
+        return []
     return peer.drain if measure == "drain" else peer.timely

@@ -8,7 +8,7 @@ from benchmarks.peers import BULLMQ, DUETIME, PEERS
 
 Results = dict[str, Figures]  # by peer
 
-HIGHER_IS_BETTER = {"drain", "drain_async", "drain_sync", "serial", "bulk"}
+HIGHER_IS_BETTER = {"drain", "drain_async", "drain_sync", "serial", "bulk", "chain"}
 COLUMNS = {
     "drain": "Drain, jobs/s",
     "serial": "Enqueue, /s",
@@ -17,6 +17,7 @@ COLUMNS = {
     "burst": "Burst, ms",
     "immediate": "Immediate p99, ms",
     "retry": "Retry p99, ms",
+    "chain": "Chain, jobs/s",
     "memory": "Bytes/job",
 }
 OTHERS = [peer.name for peer in PEERS if peer is not DUETIME]
@@ -39,29 +40,117 @@ class Target:
     is_ceiling: bool = False
 
 
-def ahead(figure: str, peers: Iterable[str]) -> Callable[[Results], float]:
-    """How many times better duetime is than the best of these peers."""
+def ahead(figure: str, peers: Iterable[str], ours: str | None = None) -> Callable[[Results], float]:
+    """How many times better duetime's figure, or its figure `ours`, is than the best peer's."""
 
     def ratio(results: Results) -> float:
         theirs = [results[peer][figure] for peer in peers if figure in results.get(peer, {})]
-        ours = results[DUETIME.name][figure]
-        return ours / max(theirs) if figure in HIGHER_IS_BETTER else min(theirs) / ours
+        own_value = results[DUETIME.name][ours or figure]
+        return own_value / max(theirs) if figure in HIGHER_IS_BETTER else min(theirs) / own_value
 
     return ratio
 
 
-def own(figure: str) -> Callable[[Results], float]:
-    return lambda results: results[DUETIME.name][figure]
+def own(figure: str, divided_by: str | None = None) -> Callable[[Results], float]:
+    def value(results: Results) -> float:
+        figures = results[DUETIME.name]
+        return figures[figure] / (figures[divided_by] if divided_by else 1)
+
+    return value
 
 
+def at_most(title: str, value: Callable[[Results], float], goal: float, unit: str = "x") -> Target:
+    return Target(title, value, goal, unit, is_ceiling=True)
+
+
+NODE = [BULLMQ.name]
+CAREFUL = [peer.name for peer in PEERS if peer is not DUETIME and not peer.acknowledges_first]
 TARGETS = [
-    Target("Drain, against the fastest Python peer", ahead("drain", PYTHON), 5),
-    Target("Drain, against BullMQ", ahead("drain", [BULLMQ.name]), 1),
-    Target("Bulk enqueue, against BullMQ", ahead("bulk", [BULLMQ.name]), 2),
-    Target("Lateness p99, against the best tuned peer", ahead("lateness", OTHERS), 2),
-    Target("Jobs that started early", own("early"), 0, "", is_ceiling=True),
-    Target("10,000 due at once, against BullMQ", ahead("burst", [BULLMQ.name]), 2),
-    Target("Server memory for a delayed job", own("memory"), 250, " bytes", is_ceiling=True),
+    Target(
+        "Drain of `async def`, against the fastest Python peer",
+        ahead("drain", PYTHON, "drain_async"),
+        10,
+    ),
+    Target("Drain of `async def`, against BullMQ", ahead("drain", NODE, "drain_async"), 2),
+    Target(
+        "Drain of plain `def`, against the fastest Python peer's", ahead("drain_sync", PYTHON), 3
+    ),
+    Target(
+        "Drain under the supervisor, against without", own("with_supervised", "with_plain"), 0.9
+    ),
+    Target("Drain with statistics, against without", own("with_plain", "with_no_statistics"), 0.95),
+    Target("Drain with a key, against plain", own("with_key", "with_plain"), 0.5),
+    Target(
+        "Drain with a limit that is not binding, against plain",
+        own("with_limit", "with_plain"),
+        0.5,
+    ),
+    Target("Drain with a timeout, against plain", own("with_timeout", "with_plain"), 0.5),
+    Target("Bulk enqueue, against BullMQ", ahead("bulk", NODE), 4),
+    Target("Bulk enqueue over HTTP, against in Python", own("http_bulk", "python_bulk"), 0.33),
+    Target("One async enqueue at a time, against the fastest peer", ahead("serial", OTHERS), 1),
+    Target(
+        "One sync enqueue at a time, against the fastest peer",
+        ahead("serial", OTHERS, "serial_sync"),
+        1,
+    ),
+    Target("100 coroutines enqueueing, against one", own("together", "serial"), 5),
+    Target("Lateness p99, against the best tuned peer", ahead("lateness", OTHERS), 3),
+    at_most("Jobs that started early", own("early"), 0, ""),
+    at_most(
+        "Lateness p99 during a backfill, against without",
+        own("lateness_backfill", "lateness_alone"),
+        2,
+    ),
+    at_most(
+        "Lateness p99 with a million jobs held by a limit",
+        own("lateness_held", "lateness_alone"),
+        2,
+    ),
+    at_most(
+        "Lateness p99 with five million jobs waiting", own("lateness_waiting", "lateness_alone"), 2
+    ),
+    at_most("Lateness p99 at 20,000 jobs/s", own("lateness_busy", "lateness_alone"), 2),
+    Target("10,000 due at once, against BullMQ", ahead("burst", NODE), 4),
+    Target("Retry p99, against the best peer", ahead("retry", OTHERS), 2),
+    Target("Enqueue to start p99, against the best peer", ahead("immediate", OTHERS), 1),
+    Target(
+        "Recovery of a killed process, against BullMQ",
+        ahead("recovery_worker", NODE, "recovery_process"),
+        2,
+    ),
+    Target("Recovery of a killed worker, against BullMQ", ahead("recovery_worker", NODE), 2),
+    at_most("Server memory for a delayed job", own("memory"), 250, " bytes"),
+    Target(
+        "The same, against the leanest peer that acknowledges last", ahead("memory", CAREFUL), 1.2
+    ),
+    Target(
+        "Synchronized backfill, against the fastest Python drain",
+        ahead("drain", PYTHON, "synchronized"),
+        2,
+    ),
+    Target(
+        "Serial backfill, against the fastest Python chain",
+        ahead("chain", PYTHON, "serial_backfill"),
+        1,
+    ),
+    at_most(
+        "Time to start ten million windows, against ten", own("start_large_ms", "start_small_ms"), 2
+    ),
+    at_most(
+        "Memory for ten million windows, against ten",
+        own("start_large_bytes", "start_small_bytes"),
+        2,
+    ),
+    at_most(
+        "Cost of a firing with 100,000 rules, against 1,000",
+        own("firing_us_100000", "firing_us_1000"),
+        2,
+    ),
+    at_most("Of 100,000 rules of a minute, those with a gap", own("rules_with_gaps"), 0, ""),
+    at_most("The worst page with a million jobs, against a thousand", own("page_cost_ratio"), 2),
+    at_most("An idle worker's processor time", own("idle_percent"), 1, "%"),
+    at_most("An idle worker's calls to the server", own("idle_calls"), 3, "/s"),
 ]
 
 

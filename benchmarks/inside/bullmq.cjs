@@ -19,6 +19,10 @@ function work() {
   const run = async ({ name, data: [number] }) => {
     const time = now();
     if (number === WARM_UP) return fs.writeFileSync(inFolder("ready"), "");
+    if (name === "hold") {
+      fs.appendFileSync(inFolder("holds"), `${time} ${process.pid}\n`);
+      return new Promise(() => {});
+    }
     if (name === "flaky" && !(number in raises)) {
       raises[number] = time;
       throw new Error("first attempt");

@@ -40,6 +40,11 @@ async def measure_rate(adapter: Adapter, plan: Plan) -> Plan:
     return {"rate": count / elapsed}
 
 
+async def measure_shared_rate(adapter: Adapter, plan: Plan) -> Plan:
+    rates = await asyncio.gather(*(measure_rate(adapter, plan) for _ in range(plan["coroutines"])))
+    return {"rate": sum(each["rate"] for each in rates)}
+
+
 async def send_paced(adapter: Adapter, plan: Plan) -> Plan:
     began, times = time.time(), []
     for number in range(plan["count"]):
@@ -65,7 +70,13 @@ async def load(adapter: Adapter, plan: Plan) -> Plan:
     return {"times": times, "elapsed": time.time() - began}
 
 
-MODES = {"serial": measure_rate, "bulk": measure_rate, "paced": send_paced, "load": load}
+MODES = {
+    "serial": measure_rate,
+    "bulk": measure_rate,
+    "paced": send_paced,
+    "load": load,
+    "together": measure_shared_rate,
+}
 
 
 async def produce(adapter: Adapter, plan: Plan) -> Plan:

@@ -1,6 +1,8 @@
 """What a job's body calls. Samples stay in memory until the last job has started."""
 
+import asyncio
 import json
+import os
 import threading
 import time
 from pathlib import Path
@@ -41,12 +43,24 @@ def should_fail(number: int) -> bool:
     return True
 
 
+def next_in_chain(number: int) -> int | None:
+    hit(number)
+    return number + 1 if number + 1 < _expected else None
+
+
 async def async_noop(number: int, tag: str) -> None:
     hit(number)
 
 
 def sync_noop(number: int, tag: str) -> None:
     hit(number)
+
+
+async def hold(number: int, tag: str) -> None:
+    """Notes each of its starts in a file, and never ends."""
+    with (_folder / "holds").open("a") as file:
+        print(time.time(), os.getpid(), file=file)
+    await asyncio.Event().wait()
 
 
 async def async_flaky(number: int, tag: str) -> None:

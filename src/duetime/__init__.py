@@ -22,6 +22,8 @@ from duetime._model.limits import Limit
 from duetime._model.options import Retention
 from duetime._model.records import (
     BackfillInfo,
+    Check,
+    CheckStatus,
     Entry,
     EntryStatus,
     Gap,
@@ -47,6 +49,8 @@ __all__ = [
     "App",
     "BackfillInfo",
     "Call",
+    "Check",
+    "CheckStatus",
     "Conflict",
     "DuetimeError",
     "Entry",

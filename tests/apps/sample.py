@@ -1,6 +1,8 @@
 """The app that worker processes run in tests."""
 
 import asyncio
+import ctypes
+import logging
 import os
 import signal
 import time
@@ -67,8 +69,6 @@ async def block_loop(label, seconds):
 
 @app.task
 async def hold_gil(label, seconds):
-    import ctypes
-
     ledger.note("start", label)
     ctypes.PyDLL(None).sleep(seconds)
     return label
@@ -98,3 +98,41 @@ declare_rule("daily", "1d")
 @app.rule(every="1d", id="broken", retries=0)
 def broken():
     raise ValueError("[bold]no data[/bold]")
+
+
+@app.task(timeout="1s", retries=0)
+def hang(label):
+    ledger.note("start", label)
+    time.sleep(3600)
+
+
+@app.task(timeout="200ms", retries=1)
+def hang_once(label):
+    ledger.note("start", label)
+    time.sleep(3600 if current().attempt == 1 else 0)
+
+
+@app.task(timeout="200ms", retries=0)
+async def hang_the_loop(label):
+    ledger.note("start", label)
+    await asyncio.sleep(0)
+    time.sleep(3600)
+
+
+@app.task(timeout="200ms", retries=0)
+async def hang_with_the_gil():
+    ctypes.PyDLL(None).sleep(3600)
+
+
+ballast = []
+
+
+@app.task
+async def grow(megabytes):
+    ballast.append(b"x" * (megabytes * 10**6))
+    return os.getpid()
+
+
+@app.task
+def chatter(text):
+    logging.getLogger("shop").info("said %s", text)

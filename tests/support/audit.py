@@ -56,7 +56,7 @@ class Namespace:
         for key in ("states", "errors", "payloads", "results", "expiries"):
             assert set(self.members(key)) <= jobs, key
         ended = {i for i, state in self.values("states").items() if decode(state)[0] != "open"}
-        assert ended <= self._logged(), "an ended job would never be trimmed"
+        assert ended <= set(self.logged()), "an ended job would never be trimmed"
         assert not ended & set(self.members("expiries"))
         assert self._places(keys) == Counter(jobs - ended)
         self._audit_waiting(keys, jobs - ended)
@@ -105,10 +105,10 @@ class Namespace:
             }
         return keys - owned
 
-    def _logged(self):
+    def logged(self):
         statuses = ("complete", "failed", "cancelled", "expired")
         logs = [self.client.xrange(f"{self.prefix}log:{status}") for status in statuses]
-        return {i for log in logs for _, entry in log for i in unpack_all(entry[b"e"], 3)[2]}
+        return [i for log in logs for _, entry in log for i in unpack_all(entry[b"e"], 3)[2]]
 
     def _places(self, keys):
         places = Counter()

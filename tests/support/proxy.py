@@ -14,6 +14,7 @@ class Proxy:
         self._marker = self._action = None
         self.lost_replies = 0
         self.held = None
+        self.is_refusing = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def lose_reply_to(self, marker, before_closing=lambda: None):
@@ -27,21 +28,34 @@ class Proxy:
     def silence_open_connections(self):
         self._silenced.update(self._sockets)
 
-    def close(self):
-        for each in [self._listener, *self._sockets]:
+    def cut_open_connections(self):
+        sockets, self._sockets, self._silenced = self._sockets, [], set()
+        for each in sockets:
             _hang_up(each)
+
+    def close(self):
+        _hang_up(self._listener)
+        self.cut_open_connections()
 
     def _accept(self):
         with suppress(OSError):
             while True:
-                client = self._listener.accept()[0]
-                server = socket.create_connection(("127.0.0.1", self._upstream_port))
-                self._sockets += [client, server]
-                doomed = threading.Event()
-                for pump in (self._pump_requests, self._pump_replies):
-                    threading.Thread(
-                        target=pump, args=(client, server, doomed), daemon=True
-                    ).start()
+                self._serve(self._listener.accept()[0])
+
+    def _serve(self, client):
+        try:
+            if self.is_refusing:
+                raise ConnectionRefusedError
+            server = socket.create_connection(("127.0.0.1", self._upstream_port))
+        except OSError:
+            _hang_up(client)
+            return
+        for each in (client, server):
+            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._sockets += [client, server]
+        doomed = threading.Event()
+        for pump in (self._pump_requests, self._pump_replies):
+            threading.Thread(target=pump, args=(client, server, doomed), daemon=True).start()
 
     def _pump_requests(self, client, server, doomed):
         with suppress(OSError):

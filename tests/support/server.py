@@ -1,4 +1,3 @@
-import os
 import socket
 import subprocess
 
@@ -15,15 +14,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def server_binary():
-    return os.environ.get("DUETIME_TEST_SERVER") or find_server_binary()
-
-
 class Server:
     """A real server on loopback. `client` is an administrator's connection to it."""
 
-    def __init__(self, folder, *settings):
-        folder.mkdir(exist_ok=True)
+    def __init__(self, folder, *settings, sentinel_config=None):
+        folder.mkdir(exist_ok=True, parents=True)
+        self._config = []
+        if sentinel_config:
+            (folder / "sentinel.conf").write_text(sentinel_config)
+            self._config = ["sentinel.conf", "--sentinel"]
         self.folder, self.settings = folder, settings
         # Another process may take the port between our probe and the server's bind.
         while not self._try_port(free_port()):
@@ -35,12 +34,14 @@ class Server:
         return self.start()
 
     def start(self):
-        listen = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        listen = ["--bind", "127.0.0.1", "--port", str(self.port)]
+        listen += [] if self._config else ["--save", "", "--repl-diskless-sync-delay", "0"]
         log = self.folder / "log"
         with log.open("w") as output:
-            command = [server_binary(), *listen, *self.settings]
+            command = [find_server_binary(), *self._config, *listen, *self.settings]
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
-        wait_until(lambda: self.process.poll() is not None or "eady to accept" in log.read_text())
+        ready = "+monitor" if self._config else "eady to accept"
+        wait_until(lambda: self.process.poll() is not None or ready in log.read_text(), 120)
         return self.process.poll() is None
 
     def stop(self):

@@ -1,4 +1,7 @@
-"""A module for each Python peer, with a class `Queue`. Its tasks are "async", "sync", "flaky"."""
+"""A module for each Python peer, with a class `Queue`.
+
+Its tasks are "async" or "sync", "flaky", and "chain", whose jobs each enqueue the next.
+"""
 
 from abc import ABC, abstractmethod
 from contextlib import AsyncExitStack

@@ -16,6 +16,11 @@ async def flaky(context, number: int, tag: str) -> None:
         raise Retry(defer=0)
 
 
+async def chain(context, number: int, tag: str) -> None:
+    if following := probe.next_in_chain(number):
+        await context["redis"].enqueue_job("chain", following, tag)
+
+
 class Queue(Adapter):
     async def connect(self, stack):
         self.pool = await create_pool(RedisSettings.from_dsn(self.url))
@@ -29,7 +34,7 @@ class Queue(Adapter):
 
     async def _work(self):
         await Worker(
-            [func(noop, name="async"), func(flaky, name="flaky")],
+            [func(noop, name="async"), func(flaky, name="flaky"), func(chain, name="chain")],
             redis_settings=RedisSettings.from_dsn(self.url),
             max_jobs=self.concurrency,
             poll_delay=self.settings["poll_ms"] / 1000,

@@ -21,7 +21,12 @@ class Queue(Adapter):
         self.tasks = {
             "sync": self.app.task(probe.sync_noop),
             "flaky": self.app.task(bind=True)(flaky),
+            "chain": self.app.task(name="chain")(lambda *call: self._chain(*call)),
         }
+
+    def _chain(self, number: int, tag: str) -> None:
+        if following := probe.next_in_chain(number):
+            self.tasks["chain"].delay(following, tag)
 
     async def enqueue(self, task, number, due):
         self.tasks[task].apply_async((number, probe.TAG), eta=as_datetime(due))

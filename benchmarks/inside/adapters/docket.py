@@ -3,18 +3,23 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 
 import probe
-from docket import Docket, Retry, Worker
+from docket import CurrentDocket, Docket, Retry, Worker
 
 from adapters import Adapter, Jobs, as_datetime
 
-TWO_ATTEMPTS = Retry(attempts=2)
+TWO_ATTEMPTS, THE_DOCKET = Retry(attempts=2), CurrentDocket()
 
 
 async def flaky(number: int, tag: str, retry: Retry = TWO_ATTEMPTS) -> None:
     probe.sync_flaky(number, tag)
 
 
-TASKS = {"async": probe.async_noop, "flaky": flaky}
+async def chain(number: int, tag: str, docket: Docket = THE_DOCKET) -> None:
+    if following := probe.next_in_chain(number):
+        await docket.add(chain)(following, tag)
+
+
+TASKS = {"async": probe.async_noop, "flaky": flaky, "chain": chain}
 
 
 class Queue(Adapter):

@@ -11,7 +11,12 @@ class Queue(Adapter):
         self.tasks = {
             "sync": self.huey.task()(probe.sync_noop),
             "flaky": self.huey.task(retries=1)(probe.sync_flaky),
+            "chain": self.huey.task()(self._chain),
         }
+
+    def _chain(self, number: int, tag: str) -> None:
+        if following := probe.next_in_chain(number):
+            self.tasks["chain"](following, tag)
 
     async def enqueue(self, task, number, due):
         if due is None:

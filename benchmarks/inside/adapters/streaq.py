@@ -13,7 +13,17 @@ class Queue(Adapter):
     def __init__(self, url, settings):
         super().__init__(url, settings)
         self.worker = Worker(url, concurrency=self.concurrency, anyio_kwargs={"use_uvloop": True})
-        bodies = {"async": probe.async_noop, "sync": probe.sync_noop, "flaky": flaky}
+
+        async def chain(number: int, tag: str) -> None:
+            if following := probe.next_in_chain(number):
+                await self.enqueue("chain", following, None)
+
+        bodies = {
+            "async": probe.async_noop,
+            "sync": probe.sync_noop,
+            "flaky": flaky,
+            "chain": chain,
+        }
         self.tasks = {
             name: self.worker.task(ttl=0, silent=True)(body) for name, body in bodies.items()
         }

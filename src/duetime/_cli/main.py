@@ -5,7 +5,7 @@ import sys
 import typer
 
 from duetime import DuetimeError
-from duetime._cli import backfill, jobs, processes, queues, rules, status
+from duetime._cli import backfill, doctor, jobs, processes, queues, rules, status
 from duetime._cli.output import BAD_INPUT, WORK_FAILED
 from duetime._worker.supervisor import StartFailed
 
@@ -19,6 +19,7 @@ cli.command()(processes.dev)
 cli.command()(processes.worker)
 cli.command()(processes.producer)
 cli.command()(status.status)
+cli.command()(doctor.doctor)
 cli.add_typer(jobs.cli, name="job")
 cli.add_typer(queues.cli, name="queue")
 cli.add_typer(rules.cli, name="rule")

@@ -13,16 +13,20 @@ from duetime._client.job_list import Jobs
 from duetime._client.overview import Queues, Stats, Workers
 from duetime._client.registry import Middleware, Registry
 from duetime._client.rules import Rules
+from duetime._client.sharing import SharedSends
 from duetime._client.task import AnyTask, Call, Task
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import DuetimeError, InvalidInput, brief
-from duetime._model.names import check_known, check_namespace
+from duetime._model.names import check_flag, check_integer, check_known, check_namespace
 from duetime._model.options import JobOptions, Retention, Settings, TaskOptions
+from duetime._model.records import Check
 from duetime._model.rules import RuleOptions, ScheduleOptions, check_rule_id, define_rule
 from duetime._store.address import Address
+from duetime._store.doctor import examine
 from duetime._store.enqueue import JobTemplate, enqueue_many
 from duetime._store.link import Link
 from duetime._store.requests import Operation
+from duetime._store.target import LinkOptions
 
 if TYPE_CHECKING:
     from duetime._client.tracing import Tracing
@@ -58,6 +62,8 @@ class App:
         defaults: TaskOptions | None = None,
         request_timeout: Duration = "5s",
         retention: Retention | None = None,
+        replicas: int = 0,
+        allow_eviction: bool = False,
     ) -> None:
         if namespace is None:
             namespace = os.environ.get("DUETIME_NAMESPACE") or "duetime"
@@ -66,13 +72,19 @@ class App:
         if not isinstance(retention, Retention | None):
             raise InvalidInput(f"retention: give a Retention(...), not {brief(retention)}.")
         timeout = duration_millis(request_timeout, "request_timeout", 10) / 1000
-        self._link = Link(Address(url) if url else None, check_namespace(namespace), timeout)
+        options = LinkOptions(
+            timeout,
+            check_integer(replicas, "replicas", 0, 100),
+            check_flag(allow_eviction, "allow_eviction"),
+        )
+        self._link = Link(Address(url) if url else None, check_namespace(namespace), options)
         self._lifespan = lifespan
         self._defaults = Settings().with_task_options(defaults or {})
         self._retention = retention or Retention()
         self._registry = Registry()
         self._tracing: Tracing | None = None
         self.stats = Stats(self)
+        self._shared_sends = SharedSends()
         self._by_name = ByName(self)
         self.rules = Rules(self)
         self.jobs = Jobs(self)
@@ -168,7 +180,7 @@ class App:
         **options: Unpack[JobOptions],
     ) -> Job[Any]:
         """Enqueue a task by its name. The worker checks the arguments."""
-        return self._link.run(self._enqueue(task, args, kwargs, options))
+        return self._link.run(self._bind(task, args, kwargs, options)).enqueue()
 
     async def aenqueue(
         self,
@@ -178,7 +190,7 @@ class App:
         **options: Unpack[JobOptions],
     ) -> Job[Any]:
         """The async twin of `enqueue`."""
-        return await self._link.arun(self._enqueue(task, args, kwargs, options))
+        return await (await self._link.arun(self._bind(task, args, kwargs, options))).aenqueue()
 
     def enqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> list[Job[R]]:
         """Enqueue calls, a thousand to a round trip. If one is malformed, none is stored.
@@ -211,6 +223,14 @@ class App:
 
         return Producer(self)
 
+    def doctor(self) -> list[Check]:
+        """Whether the server is set up to keep jobs safe, and the fix for what is not."""
+        return self._link.run(examine(self._link.target))
+
+    async def adoctor(self) -> list[Check]:
+        """The async twin of `doctor`."""
+        return await self._link.arun(examine(self._link.target))
+
     def close(self) -> None:
         """Close idle connections. The next call opens a new one."""
         self._link.close()
@@ -219,12 +239,11 @@ class App:
         """Like `close`, and also closes those of this event loop."""
         await self._link.aclose()
 
-    def _enqueue(
+    def _bind(
         self, task: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: JobOptions
-    ) -> Operation[Job[Any]]:
+    ) -> Operation[Call[Any]]:
         template = yield from self._by_name.template_of(task)
-        call = self._by_name.bind(template, {"args": args, "kwargs": kwargs, **options})
-        return Job(self, (yield from call._send()))
+        return self._by_name.bind(template, {"args": args, "kwargs": kwargs, **options})
 
     def _bind_all(self, calls: Iterable[Call[R] | NamedCall]) -> Operation[list[Call[R]]]:
         bound: list[Call[R]] = []

@@ -17,7 +17,7 @@ from duetime._model.limits import value_text
 from duetime._model.names import check_name
 from duetime._model.options import JobOptions, Settings, check_key
 from duetime._model.signature import Signature
-from duetime._store.enqueue import JobTemplate, NewJob, enqueue_one
+from duetime._store.enqueue import JobTemplate, NewJob, can_share_a_call, enqueue_one
 from duetime._store.jobs import cancel_key, find_key
 from duetime._store.requests import Operation
 
@@ -45,7 +45,10 @@ class Call(Generic[R]):
 
     async def aenqueue(self) -> Job[R]:
         """The async twin of `enqueue`."""
-        return Job(self._app, await self._app._link.arun(self._send()))
+        app = self._app
+        if app._tracing or not can_share_a_call(self._job, running_job_id()):
+            return Job(app, await app._link.arun(self._send()))
+        return Job(app, await app._shared_sends.send(app._link, self._job))
 
     def _send(self) -> Operation[str]:
         sending, tracing = enqueue_one(self._job, running_job_id()), self._app._tracing

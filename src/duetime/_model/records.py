@@ -89,6 +89,25 @@ class WorkerInfo:
     started_at: datetime
 
 
+class CheckStatus(StrEnum):
+    """How one of the doctor's checks came out."""
+
+    OK = "ok"
+    WARNING = "warning"
+    ERROR = "error"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One of the doctor's findings, and what to do about it."""
+
+    name: str
+    status: CheckStatus
+    detail: str
+    fix: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Run:
     """One run of a rule. It covers `window_start <= t < window_end`."""

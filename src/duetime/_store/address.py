@@ -2,8 +2,8 @@
 
 import os
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 import redis
 import redis.asyncio
@@ -27,21 +27,23 @@ _CONNECTIONS: dict[str, tuple[Any, Any]] = {
 }
 # These are duetime's to set, or belong to a pool that it does not use.
 _RESERVED_OPTIONS = {
-    "connection_class",
-    "decode_responses",
-    "health_check_interval",
-    "max_connections",
-    "protocol",
-    "retry_on_error",
-    "retry_on_timeout",
-    "socket_connect_timeout",
-    "socket_timeout",
-    "timeout",
+    *("connection_class", "decode_responses", "health_check_interval", "max_connections"),
+    *("protocol", "retry_on_error", "retry_on_timeout", "timeout"),
+    *("socket_connect_timeout", "socket_timeout"),
 }
+_SERVER_PORT, _SENTINEL_PORT = 6379, 26379
 _ENCODE_IT = (
     "If the password holds any of @ / # ? % [ ], percent-encode it: "
     'urllib.parse.quote(password, safe="").'
 )
+
+
+class Node(NamedTuple):
+    """A server or a sentinel. With no host, it is the one that the URL names."""
+
+    host: str = ""
+    port: int = 0
+    is_sentinel: bool = False
 
 
 class Address:
@@ -52,40 +54,80 @@ class Address:
     ) -> None:
         self.url, self.advice = url, advice
         scheme, _, rest = url.strip().partition("://") if isinstance(url, str) else ("", "", "")
-        if not (known := _SCHEMES.get(scheme.lower())):
+        if not (known := _SCHEMES.get(scheme.lower().removesuffix("+sentinel"))):
             raise InvalidInput(
-                "The server's URL must start with redis://, rediss://, valkey://, valkeys:// "
-                "or unix://, as in redis://localhost:6379/0."
+                "The server's URL must start with redis://, rediss://, valkey://, valkeys://, "
+                "unix:// or redis+sentinel://, as in redis://localhost:6379/0."
             )
+        self.service: str | None = None
+        self.seeds = [Node()]  # whom to ask where the namespace is
         try:
             parts = urlsplit(f"{known}://{rest}")
-            options = dict(redis.asyncio.connection.parse_url(f"{known}://{rest}"))
+            credentials, at, hosts = parts.netloc.rpartition("@")
+            self.shown, path = f"{scheme}://{hosts}{parts.path}", parts.path
+            if scheme.lower().endswith("+sentinel"):
+                self.seeds = _nodes(hosts, _SENTINEL_PORT, is_sentinel=True)
+                path = self._read_service(path)
+            elif "," in hosts:
+                self.seeds = _nodes(hosts, _SERVER_PORT, is_sentinel=False)
+            hosts = hosts.partition(",")[0]
+            plain_url = f"{known}://{credentials}{at}{hosts}{path}?{parts.query}"
+            options: dict[str, Any] = dict(redis.asyncio.connection.parse_url(plain_url))
         except ValueError:  # its text may quote the password
             raise InvalidInput(f"The server's URL cannot be read. {_ENCODE_IT}") from None
-        stray = parts.path if known != "unix" and not parts.path.strip("/").isdigit() else ""
-        if stray.strip("/") or parts.fragment or ("@" in parts.query and "=" not in parts.query):
-            raise InvalidInput(f"The server's URL must end in host:port/database. {_ENCODE_IT}")
+        has_stray_path = known != "unix" and path.strip("/") and not path.strip("/").isdigit()
+        if (
+            has_stray_path
+            or parts.fragment
+            or ("@" in parts.query and "=" not in parts.query)
+            or self.service == ""
+        ):
+            ending = "host:port,host:port/service" if self.service is not None else "host:port"
+            raise InvalidInput(f"The server's URL must end in {ending}/database. {_ENCODE_IT}")
 
-        self.shown = f"{scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.host: str = options.get("host", "localhost")
         self._classes = _CONNECTIONS[known]
+        self._for_sentinels = {"db": 0} | {
+            name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")
+        }
         self._options = {name: options[name] for name in options.keys() - _RESERVED_OPTIONS}
         self._options |= {"protocol": 2, "driver_info": None}
         try:
-            self.connection(1)
+            self.connection(Node(), 1)
         except (TypeError, redis.RedisError):
             raise InvalidInput(
                 f"The server's URL has an option that redis-py does not take. {_ENCODE_IT}"
             ) from None
 
-    def connection(self, timeout: float) -> Any:
+    def connection(self, node: Node, timeout: float) -> Any:
         """redis-py's connections do not retry unless told to."""
         return self._classes[0](
-            socket_timeout=timeout, socket_connect_timeout=timeout, **self._options
+            socket_timeout=timeout, socket_connect_timeout=timeout, **self._options_for(node)
         )
 
-    def async_connection(self) -> Any:
+    def async_connection(self, node: Node) -> Any:
         # redis-py's own timeouts can swallow a cancellation on Python 3.11.
-        return self._classes[1](socket_timeout=None, socket_connect_timeout=None, **self._options)
+        return self._classes[1](
+            socket_timeout=None, socket_connect_timeout=None, **self._options_for(node)
+        )
+
+    def _options_for(self, node: Node) -> dict[str, Any]:
+        place = {"host": node.host, "port": node.port} if node.host else {}
+        return self._options | place | (self._for_sentinels if node.is_sentinel else {})
+
+    def _read_service(self, path: str) -> str:
+        """Returns the part of the path that names the database."""
+        service, _, database = path.lstrip("/").partition("/")
+        self.service = "" if "@" in service else unquote(service)
+        return f"/{database}"
+
+
+def _nodes(hosts: str, default_port: int, is_sentinel: bool) -> list[Node]:
+    places = (urlsplit(f"//{each}") for each in hosts.split(","))
+    return [
+        Node(place.hostname or "localhost", place.port or default_port, is_sentinel)
+        for place in places
+    ]
 
 
 def find_address() -> Address:

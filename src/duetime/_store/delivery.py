@@ -10,21 +10,18 @@ import msgspec
 from redis import exceptions
 
 from duetime._model.errors import DuetimeError, ServerUnavailable
-from duetime._store.address import Address
+from duetime._store.address import Node
 from duetime._store.requests import Request
+from duetime._store.target import Target
 
-FAILURES = (exceptions.RedisError, OSError)  # OSError includes asyncio's TimeoutError
+EVICTION_FIX = "Set maxmemory-policy to noeviction"
 
 _PASSING_REFUSALS = {
-    "BUSY",
-    "CLUSTERDOWN",
-    "LOADING",
-    "MASTERDOWN",
-    "MISCONF",
-    "NOREPLICAS",
-    "READONLY",
-    "TRYAGAIN",
+    *("BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "READONLY", "UNBLOCKED"),
+    *("ASK", "CLUSTERDOWN", "MOVED", "TRYAGAIN"),
 }
+# After any other error, a new connection may reach a healthier server.
+_CONNECTION_IS_FINE = {"ASK", "CLOCK", "NOSCRIPT", "TRYAGAIN"}
 _LONGEST_PAUSE = 0.2
 _pack_command: Callable[[Any], bytes] = hiredis.pack_command
 _pack = msgspec.msgpack.Encoder().encode
@@ -34,15 +31,8 @@ class Forbidden(DuetimeError):
     """The server does not let this user run a command."""
 
 
-class Target:
-    """A namespace on a server."""
-
-    def __init__(self, address: Address, namespace: str, timeout: float) -> None:
-        self.address, self.timeout = address, timeout
-        prefix = f"duetime:{{{namespace}}}:"  # lua/lib/keys.lua names the keys under it
-        self.keys = (b"2", f"{prefix}meta".encode(), f"{prefix}absent".encode())
-        # From our monotonic clock to the server's. A script corrects it when it is far out.
-        self.clock_offset = time.time() - time.monotonic()
+class _TooFewReplicas(exceptions.RedisError):
+    pass
 
 
 class Line:
@@ -52,53 +42,76 @@ class Line:
         self.sender = secrets.token_urlsafe(12)
         self.number = 0
         self.connection: Any = None
+        self.node: Node | None = None
         self.patience = 0.0
 
 
 class Delivery:
+    """With `replicas`, the command is followed by a WAIT, whose reply goes to `check_replicas`."""
+
     __slots__ = (
         "_began",
         "_failures",
+        "_is_in_doubt",
+        "_is_sent",
         "_line",
         "_request",
         "_target",
         "_with_source",
-        "is_in_doubt",
-        "is_sent",
+        "replicas",
     )
 
     def __init__(self, request: Request, target: Target, line: Line, began: float) -> None:
         self._request, self._target, self._line, self._began = request, target, line, began
         self._failures = 0
-        self._with_source = self.is_sent = self.is_in_doubt = False
+        self._with_source = self._is_sent = self._is_in_doubt = False
+        self.replicas = (
+            target.options.replicas if request.script and request.script.takes_receipt else 0
+        )
         line.number += 1
 
     def command(self) -> bytes:
+        """Call it just before sending."""
         script, arguments, target = self._request.script, self._request.arguments, self._target
+        self._is_sent = True
         if script is None:
             return _pack_command(arguments)
+        if target.evicts_by and script.stores_work and not target.options.allow_eviction:
+            target.lose_node()  # so that the next call sees it mended
+            raise DuetimeError(
+                f"The server at {target.address.shown} may evict jobs: its policy is "
+                f"{target.evicts_by}. {EVICTION_FIX}, or accept that with App(allow_eviction=True)."
+            )
         if script.takes_receipt:
             sent_at = int((self._began + target.clock_offset) * 1000)
-            window = int(target.timeout * 1000) + 1000
+            window = int(target.options.timeout * 1000) + 1000
             receipt = _pack((self._line.sender, self._line.number, sent_at, window))
             arguments = (receipt[1:], *arguments)  # Lua reads the values without their array
         call = (b"EVAL", script.source) if self._with_source else (b"EVALSHA", script.sha)
-        return _pack_command((*call, *target.keys, *arguments))
+        command = _pack_command((*call, *target.keys, *arguments))
+        if self.replicas:
+            return command + _pack_command(("WAIT", self.replicas, int(self.patience() * 800) + 1))
+        return command
+
+    def check_replicas(self, count: int) -> None:
+        if count < self.replicas:
+            raise _TooFewReplicas(
+                f"only {count} of {self.replicas} replicas have confirmed the write"
+            )
 
     def patience(self) -> float:
         """Half the time, so that a connection gone silent leaves enough to try another."""
-        patience = min(self._target.timeout / 2, self._time_left())
+        patience = min(self._target.options.timeout / 2, self._time_left())
         return max(patience, 0.001) + self._request.blocks_for
 
     def keeps_connection(self, error: Exception) -> bool:
-        """After any other error, a new connection may reach a healthier server."""
-        return getattr(error, "status_code", None) in ("NOSCRIPT", "CLOCK")
+        return getattr(error, "status_code", None) in _CONNECTION_IS_FINE and not self.replicas
 
     def pause_after(self, error: Exception) -> float:
         """Return how long to wait before sending again, or raise what the caller should see."""
         code = getattr(error, "status_code", None)
-        self.is_in_doubt |= self.is_sent and not code
-        self.is_sent = False
+        self._is_in_doubt |= self._is_sent and (not code or code == "UNBLOCKED")
+        self._is_sent = False
         if code == "NOSCRIPT" and not self._with_source:
             self._with_source = True
             return 0
@@ -106,6 +119,8 @@ class Delivery:
             self._target.clock_offset = int(str(error).split()[1]) / 1000 - time.monotonic()
         elif refusal := self._lasting_refusal(error, code):
             raise refusal from error
+        if code not in _CONNECTION_IS_FINE:
+            self._target.lose_node()
 
         pause = min(0.01 * self._failures**2, _LONGEST_PAUSE)
         self._failures += 1
@@ -114,18 +129,22 @@ class Delivery:
         return pause
 
     def _time_left(self) -> float:
-        return self._began + self._target.timeout - time.monotonic()
+        return self._began + self._target.options.timeout - time.monotonic()
+
+    def _doubt(self) -> str:
+        script = self._request.script
+        is_unknown = self._is_in_doubt and script and script.writes
+        return " The request was sent, so its outcome is unknown." if is_unknown else ""
 
     def _gave_up(self, error: Exception, code: str | None) -> ServerUnavailable:
-        address, script = self._target.address, self._request.script
-        cause = (str(error) or "no answer").rstrip(".")
+        address, cause = self._target.address, (str(error) or "no answer").rstrip(".")
         if code:
             message = f"The server at {address.shown} is refusing requests ({code}): {cause}."
+        elif isinstance(error, _TooFewReplicas):
+            message = f"At {address.shown}, {cause}. Check the replicas with `duetime doctor`."
         else:
             message = f"Cannot reach the server at {address.shown}: {cause}. {address.advice}"
-        if self.is_in_doubt and script and script.writes:
-            message += " The request was sent, so its outcome is unknown."
-        return ServerUnavailable(message)
+        return ServerUnavailable(message + self._doubt())
 
     def _lasting_refusal(self, error: Exception, code: str | None) -> DuetimeError | None:
         server = f"The server at {self._target.address.shown}"
@@ -137,7 +156,8 @@ class Delivery:
             return None
         if code == "OOM":
             return ServerUnavailable(
-                f"{server} is full, and stored nothing. Let workers drain it, or raise maxmemory."
+                f"Redis is full: the server at {self._target.address.shown} has reached maxmemory. "
+                f"Let workers drain it, or raise that.{self._doubt()}"
             )
         if code == "FORMAT":
             _, found, known = str(error).split()[:3]
@@ -146,7 +166,14 @@ class Delivery:
                 "at most. Upgrade duetime."
             )
         if code == "NOPERM" or "unknown command" in str(error):
-            return Forbidden(f"{server} does not allow a command that duetime needs: {error}")
+            return Forbidden(
+                f"{server} denies this user a permission: {error}. "
+                f"duetime needs +@scripting and more: {acl_rule(self._target)}"
+            )
         if "unexpected symbol near '#'" in str(error):
             return DuetimeError(f"{server} is too old. duetime needs Redis 7.0 or Valkey.")
-        return DuetimeError(f"{server} refused a request: {code or ''} {error}")
+        return DuetimeError(f"{server} refused a request: {error}")
+
+
+def acl_rule(target: Target) -> str:
+    return f"ACL SETUSER name ~{target.prefix}* +@all -@dangerous -@admin +info"

@@ -75,6 +75,11 @@ class _Batch(NamedTuple):
     more_parents: tuple[str, ...]
 
 
+def can_share_a_call(job: NewJob, caller: str | None) -> bool:
+    """A missing parent would fail the whole call, and a key's fate depends on the caller."""
+    return len(job) == 2 or not (job[2].parents or caller)
+
+
 def enqueue_one(job: NewJob, caller: str | None) -> Operation[str]:
     """`caller` is the id of the job that is running this code, if one is."""
     if len(job) == 2:

@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from duetime._store.address import Address, find_address
-from duetime._store.delivery import FAILURES, Delivery, Line, Target
-from duetime._store.requests import Operation, Request
+from duetime._store.delivery import Delivery, Line
+from duetime._store.requests import Operation, Probe, Request, Step
+from duetime._store.target import FAILURES, LinkOptions, Target
 
 T = TypeVar("T")
 
@@ -50,23 +51,26 @@ def _hang_up(line: Line) -> None:
 
 
 class Link:
-    def __init__(self, address: Address | None, namespace: str, timeout: float) -> None:
-        self._address, self.namespace, self.timeout = address, namespace, timeout
+    def __init__(self, address: Address | None, namespace: str, options: LinkOptions) -> None:
+        self._address, self.namespace, self.options = address, namespace, options
         self._idle: list[Line] = []
         self._loops: dict[asyncio.AbstractEventLoop, _LoopLines] = {}
         _links.add(self)
 
     @cached_property
     def target(self) -> Target:
-        return Target(self._address or find_address(), self.namespace, self.timeout)
+        return Target(self._address or find_address(), self.namespace, self.options)
 
-    def twin(self, timeout: float | None = None) -> "Link":
+    def twin(self, longest_timeout: float = float("inf")) -> "Link":
         """A link to the same place, whose requests never queue behind this one's."""
-        return Link(self.target.address, self.namespace, timeout or self.timeout)
+        options = self.options._replace(timeout=min(self.options.timeout, longest_timeout))
+        twin = Link(self.target.address, self.namespace, options)
+        twin.target.share_nodes_of(self.target)
+        return twin
 
     def redirected(self, url: str | None, namespace: str | None) -> "Link":
         return Link(
-            Address(url) if url else self._address, namespace or self.namespace, self.timeout
+            Address(url) if url else self._address, namespace or self.namespace, self.options
         )
 
     def run(self, operation: Operation[T]) -> T:
@@ -107,30 +111,30 @@ class Link:
         if pool := self._loops.get(asyncio.get_running_loop()):
             await _ahang_up(list(pool.idle))
 
-    def _perform(self, request: Request | float) -> Any:
-        if not isinstance(request, Request):
-            time.sleep(request)
-            return None
+    def _perform(self, step: Step) -> Any:
+        if not isinstance(step, Request):
+            return self._probe(step) if isinstance(step, Probe) else time.sleep(step)
         target = self.target
         try:
             line = self._idle.pop()
         except IndexError:
             line = Line()
-        delivery = Delivery(request, target, line, time.monotonic())
+        delivery = Delivery(step, target, line, time.monotonic())
         try:
             while True:
                 try:
+                    node = target.trusted_node() or self.run(target.locate(delivery.patience()))
                     patience = delivery.patience()
-                    if not line.connection or line.patience != patience:
+                    if not line.connection or line.node != node or line.patience != patience:
                         _hang_up(line)
-                        line.connection, line.patience = (
-                            target.address.connection(patience),
-                            patience,
-                        )
+                        line.connection = target.address.connection(node, patience)
+                        line.node, line.patience = node, patience
                         line.connection.connect()
-                    delivery.is_sent = True
                     line.connection.send_packed_command((delivery.command(),), False)
-                    return line.connection.read_response()
+                    reply = line.connection.read_response()
+                    if delivery.replicas:
+                        delivery.check_replicas(line.connection.read_response())
+                    return reply
                 except FAILURES as error:
                     if not delivery.keeps_connection(error):
                         _hang_up(line)
@@ -141,25 +145,30 @@ class Link:
         finally:
             self._idle.append(line)
 
-    async def _aperform(self, request: Request | float) -> Any:
-        if not isinstance(request, Request):
-            return await asyncio.sleep(request)
+    async def _aperform(self, step: Step) -> Any:
+        if not isinstance(step, Request):
+            return await (self._aprobe(step) if isinstance(step, Probe) else asyncio.sleep(step))
         target, began = self.target, time.monotonic()
         pool = self._loops.get(asyncio.get_running_loop()) or await self._open_loop()
         await pool.vacancy.acquire()
         line = pool.idle.pop()
         # Time spent behind our own requests, while the server answered them, is no outage.
-        delivery = Delivery(request, target, line, max(began, pool.last_reply))
+        delivery = Delivery(step, target, line, max(began, pool.last_reply))
         try:
             while True:
                 try:
+                    node = target.trusted_node() or await self.arun(
+                        target.locate(delivery.patience())
+                    )
                     async with asyncio.timeout(delivery.patience()):
-                        if not line.connection:
-                            line.connection = target.address.async_connection()
+                        if not line.connection or line.node != node:
+                            await _ahang_up([line])
+                            line.connection, line.node = target.address.async_connection(node), node
                             await line.connection.connect()
-                        delivery.is_sent = True
                         await line.connection.send_packed_command(delivery.command(), False)
                         reply = await line.connection.read_response()
+                        if delivery.replicas:
+                            delivery.check_replicas(await line.connection.read_response())
                 except FAILURES as error:
                     if not delivery.keeps_connection(error):
                         await _ahang_up([line])
@@ -173,6 +182,23 @@ class Link:
         finally:
             pool.idle.append(line)
             pool.vacancy.release()
+
+    def _probe(self, probe: Probe) -> Any:
+        connection = self.target.address.connection(probe.node, probe.time_left())
+        try:
+            connection.send_command(*probe.words)
+            return connection.read_response()
+        finally:
+            connection.disconnect()
+
+    async def _aprobe(self, probe: Probe) -> Any:
+        connection = self.target.address.async_connection(probe.node)
+        try:
+            async with asyncio.timeout(probe.time_left()):
+                await connection.send_command(*probe.words)
+                return await connection.read_response()
+        finally:
+            await connection.disconnect(nowait=True)
 
     async def _open_loop(self) -> _LoopLines:
         for loop in list(self._loops):

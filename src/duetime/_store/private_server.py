@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import redis
 
 from duetime._model.errors import Conflict, ServerUnavailable
-from duetime._store.address import URL_FILE, Address
+from duetime._store.address import URL_FILE, Address, Node
 from duetime._store.server_binary import find_server_binary
 
 _START_SECONDS = 120  # a large append-only file takes a while to load
@@ -65,7 +65,7 @@ def _free_port(wanted: int) -> int:
 
 
 def _ask(url: str, word: str) -> bool:
-    connection = Address(url).connection(1)
+    connection = Address(url).connection(Node(), 1)
     try:
         connection.send_command(word)
         connection.read_response()

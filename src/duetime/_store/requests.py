@@ -1,10 +1,12 @@
 """An operation is a generator, written once, that the sync and the async runner both drive."""
 
+import time
 from collections.abc import Generator, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 
+from duetime._store.address import Node
 from duetime._store.scripts import Script, load_script
 
 T = TypeVar("T")
@@ -19,8 +21,19 @@ class Request(msgspec.Struct):
     blocks_for: float = 0
 
 
-# It yields a request and is sent the reply, or yields a number of seconds to pause.
-Operation: TypeAlias = Generator[Request | float, Any, T]
+class Probe(msgspec.Struct):
+    """One command to one node, on a connection of its own, to be answered by `deadline`."""
+
+    node: Node
+    words: tuple[Argument, ...]
+    deadline: float
+
+    def time_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.001)
+
+
+Step: TypeAlias = Request | Probe | float  # a number is a pause of so many seconds
+Operation: TypeAlias = Generator[Step, Any, T]  # it is sent the reply to each step
 
 
 def script(name: str, *arguments: Argument) -> Request:

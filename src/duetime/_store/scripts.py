@@ -9,6 +9,8 @@ from typing import NamedTuple
 _MODULE = re.compile(r"\blib\.([a-z_]+)")
 _COMMENT = re.compile(r"^\s*--.*$", re.MULTILINE)
 _FLAGS = re.compile(r"^-- flags: (.+)$", re.MULTILINE)
+_COMMAND = re.compile(r'(?:call\(\s*|command = \{ )"([A-Z]+)"')
+_STORE_WORK = {"enqueue", "join", "put_rule", "start_group"}
 
 
 class Script(NamedTuple):
@@ -16,6 +18,7 @@ class Script(NamedTuple):
     sha: bytes
     takes_receipt: bool
     writes: bool
+    stores_work: bool
 
 
 @cache
@@ -45,4 +48,14 @@ def load_script(name: str) -> Script:
     )
     source = f"#!lua flags={flags}\n{core.replace('MODULES()', modules)}\n{body}".encode()
     sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
-    return Script(source, sha, "lib.once.apply" in body, "no-writes" not in flags)
+    return Script(
+        source, sha, "lib.once.apply" in body, "no-writes" not in flags, name in _STORE_WORK
+    )
+
+
+@cache
+def commands_used() -> list[str]:
+    """Every server command that a script may call."""
+    folders = (files("duetime._store") / folder for folder in ("lua", "lua/lib"))
+    sources = (path for folder in folders for path in folder.iterdir() if path.is_file())
+    return sorted({name for path in sources for name in _COMMAND.findall(path.read_text("utf-8"))})

@@ -1,6 +1,5 @@
 """What a worker, a supervisor or a producer asks of the server."""
 
-import re
 from collections.abc import Collection
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -8,7 +7,7 @@ import msgspec
 
 from duetime._model.options import Retention
 from duetime._model.rules import RuleDefinition, cycle_error
-from duetime._store.delivery import Forbidden
+from duetime._store.doctor import read_info
 from duetime._store.requests import Operation, command, script
 from duetime._store.rules import fill_pages
 from duetime._store.stored import Record, State, TaskDeclaration, pack
@@ -65,6 +64,13 @@ class Report(NamedTuple):
     outcomes: list[Outcome]
     tallies: dict[str, list[float]] | None = None
 
+    def job_ids(self) -> list[str]:
+        """Those that have ended."""
+        return [
+            *self.completed,
+            *(each.job_id for each in self.outcomes if each.verb != "progress"),
+        ]
+
 
 class Room(NamedTuple):
     """Free slots, and how many of them may go to backfill runs and to jobs long passed over."""
@@ -94,21 +100,12 @@ class ExchangeReply(msgspec.Struct, array_like=True):
 _decode_reply = msgspec.msgpack.Decoder(ExchangeReply).decode
 
 
-def _memory_cap() -> Operation[int]:
-    try:
-        info = yield command("INFO", "memory")
-    except Forbidden:
-        return 0
-    found = re.search(rb"^maxmemory:(\d+)", info, re.MULTILINE)
-    return int(found[1]) if found else 0
-
-
 def join(
     worker_id: str, last_exchange: int, profile: Profile, age: float, declared: Declarations
 ) -> Operation[Membership]:
     """`age` is the seconds since the worker's supervisor began."""
     finished, failed, size = declared.retention.limits()
-    if cap := (yield from _memory_cap()):
+    if cap := int((yield from read_info()).get("maxmemory", 0)):
         size = min(size, cap // 8)
     reply = yield script(
         "join",
@@ -125,11 +122,17 @@ def join(
 
 def exchange(
     worker_id: str, number: int, room: Room, report: Report
-) -> Operation[ExchangeReply | None]:
-    """Returns None if the worker has been given up for dead."""
+) -> Operation[ExchangeReply | Literal["lease_lost", "out_of_step"]]:
     header = pack((worker_id, number, *room, report.completed, report.outcomes, report.tallies))
     reply = yield script("exchange", header, *report.results)
-    return None if reply == b"lease_lost" else _decode_reply(reply)
+    if reply == b"lease_lost":
+        return "lease_lost"
+    return "out_of_step" if reply == b"out_of_step" else _decode_reply(reply)
+
+
+def resync(worker_id: str, number: int, job_ids: list[str]) -> Operation[list[str]]:
+    """Returns those of the jobs that the worker must give up."""
+    return [each.decode() for each in (yield script("resync", worker_id, number, pack(job_ids)))]
 
 
 def wait_for_ring(bells: list[bytes]) -> Operation[bool]:

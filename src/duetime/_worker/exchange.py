@@ -79,12 +79,12 @@ class ExchangeLoop:
         if room.free > self._largest_claim:
             room = room._replace(free=self._largest_claim)
 
-        reply = await self._member.exchange(room, report)
+        reply = await self._member.exchange(room, report, executor)
+        if kept:
+            executor.uncap(set(kept).difference(reply.ids if reply else ()))
         if reply is None:
             await self._start_over()
             return 0
-        if kept:
-            executor.uncap(set(kept).difference(reply.ids))
         self._take(reply)
         if pages := reply.wanted_pages:
             await self._member.ask(lambda: fill_pages(pages))
@@ -141,7 +141,7 @@ class ExchangeLoop:
             "This worker was given up for dead, so it stops its %d jobs, which run again elsewhere",
             len(self.executor.running),
         )
-        self.executor.abandon(may_get_stuck=True)
+        self.executor.give_up(self.executor.job_ids())
         await self._member.ask(self._member.join)
 
     async def _read_payload(self, job_id: str) -> bytes | None:

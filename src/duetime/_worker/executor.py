@@ -132,17 +132,28 @@ class Executor:
             if job.job_id in chosen:
                 self.stopper.stop(job, may_get_stuck=True)
 
-    def stop_all(self, may_get_stuck: bool = False) -> None:
+    def stop_all(self) -> None:
         for job in self.running:
-            self.stopper.stop(job, may_get_stuck)
+            self.stopper.stop(job, may_get_stuck=False)
 
-    def abandon(self, may_get_stuck: bool = False) -> None:
-        """The claims are no longer ours: stop the jobs, and report nothing about them."""
-        self.stop_all(may_get_stuck)
+    def job_ids(self) -> list[str]:
+        """The jobs that this worker has, and has not reported on."""
+        running = (job.job_id for job in self.running if not job._is_over)
+        return [
+            *running,
+            *self.unreported.completed,
+            *(each.job_id for each in self.unreported.outcomes),
+        ]
+
+    def give_up(self, job_ids: Iterable[str], may_get_stuck: bool = True) -> None:
+        """These claims are no longer ours: stop the jobs, and report nothing about them."""
+        lost = set(job_ids)
         for job in self.running:
-            job._is_over = True
-        for unwanted in (self.unreported, self._backfill_ids, self._aged_ids):
-            unwanted.clear()
+            if job.job_id in lost:
+                self.stopper.stop(job, may_get_stuck)
+                job._is_over = True
+        self.unreported.forget(lost)
+        self.uncap(lost)
 
     def close(self) -> None:
         self._threads.close()

@@ -14,7 +14,7 @@ _RETRY_SECONDS = 0.1
 class Heartbeat:
     def __init__(self, link: Link, lease: float, alive: Callable[[], Collection[str]]) -> None:
         # A silent connection must be given up well within the lease.
-        self._link = link.twin(min(link.timeout, lease / 2))
+        self._link = link.twin(lease / 2)
         self._interval = lease / _BEATS_PER_LEASE
         self._alive = alive
         self._stopped = threading.Event()

@@ -5,6 +5,7 @@ import secrets
 import socket
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ import msgspec
 from duetime._client.app import App
 from duetime._model.errors import ServerUnavailable
 from duetime._store import workers
+from duetime._store.doctor import check_permissions
 from duetime._store.requests import Operation
 from duetime._store.workers import (
     Declarations,
@@ -22,6 +24,7 @@ from duetime._store.workers import (
     Room,
     WorkerKind,
 )
+from duetime._worker.executor import Executor
 from duetime._worker.log import logger
 from duetime._worker.options import WorkerOptions
 from duetime._worker.outage import Outage, persist
@@ -65,6 +68,7 @@ class Member:
         self._exchanges = 0
 
     def join(self) -> Operation[None]:
+        yield from check_permissions(self.link.target)
         registry = self.app._registry
         declared = Declarations(
             registry.declarations(), registry.rules.values(), self.app._retention
@@ -75,9 +79,19 @@ class Member:
     def ask(self, operation: Callable[[], Operation[T]]) -> Awaitable[T]:
         return self.link.arun(persist(operation, self._outage))
 
-    def exchange(self, room: Room, report: Report) -> Awaitable[ExchangeReply | None]:
+    async def exchange(
+        self, room: Room, report: Report, executor: Executor
+    ) -> ExchangeReply | None:
+        """Returns None if this worker has been given up for dead."""
         self._exchanges += 1
-        return self.ask(lambda: workers.exchange(self.id, self._exchanges, room, report))
+        number = self._exchanges
+        while True:
+            reply = await self.ask(lambda: workers.exchange(self.id, number, room, report))
+            if reply != "out_of_step":
+                return None if reply == "lease_lost" else reply
+            logger.warning("The server has lost its last writes, so some jobs run again")
+            held = [*report.job_ids(), *executor.job_ids()]
+            executor.give_up(await self.ask(partial(workers.resync, self.id, number, held)))
 
     async def leave(self) -> None:
         try:

@@ -41,9 +41,11 @@ class Unreported:
         del completed[:count], results[:count]
         return report
 
-    def clear(self) -> None:
-        for part in (self.completed, self.results, self.outcomes, self.progress):
-            part.clear()
+    def forget(self, job_ids: set[str]) -> None:
+        kept = [at for at, job_id in enumerate(self.completed) if job_id not in job_ids]
+        self.completed[:] = [self.completed[at] for at in kept]
+        self.results[:] = [self.results[at] for at in kept]
+        self.outcomes[:] = [each for each in self.outcomes if each.job_id not in job_ids]
 
 
 def requeued(outcome: Outcome) -> Outcome:

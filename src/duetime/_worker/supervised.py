@@ -58,7 +58,7 @@ class SupervisedWorker(Worker):
 
     async def _join(self, member: Member, stack: AsyncExitStack) -> None:
         link = member.link
-        joining = messages.Joining(link.target.address.url, link.namespace, link.timeout)
+        joining = messages.Joining(link.target.address.url, link.namespace, link.options.timeout)
         messages.send(self._channel, joining)
         await link.arun(member.join())
 

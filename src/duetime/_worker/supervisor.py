@@ -15,6 +15,7 @@ from duetime._model.names import check_integer
 from duetime._store import workers
 from duetime._store.address import Address
 from duetime._store.link import Link
+from duetime._store.target import LinkOptions
 from duetime._store.workers import WorkerKind
 from duetime._worker import messages
 from duetime._worker.child import Child
@@ -134,9 +135,9 @@ class Supervisor:
 
     def _hear(self, child: Child, message: messages.Message) -> None:
         if isinstance(message, messages.Joining) and not self._link:
-            link = Link(Address(message.url), message.namespace, message.timeout)
+            link = Link(Address(message.url), message.namespace, LinkOptions(message.timeout))
             self._stack.callback(Heartbeat(link, self._setup.options.lease, self._alive).stop)
-            self._link = link.twin(min(link.timeout, _LEAVE_SECONDS))
+            self._link = link.twin(_LEAVE_SECONDS)
         elif isinstance(message, messages.Started):
             child.has_started, self._failed_starts = True, 0
         elif isinstance(message, messages.Refused):

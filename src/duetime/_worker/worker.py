@@ -170,7 +170,7 @@ class Worker:
                     "%d jobs have not stopped, and are handed back", len(executor.running)
                 )
         finally:
-            executor.abandon()
+            executor.give_up(executor.job_ids(), may_get_stuck=False)
             running.cancel()
             await asyncio.wait([running])
 

@@ -2,6 +2,7 @@
 -- ARGV     1 receipt, 2 rule id, 3 "pause", "resume", "delete" or "run", 4 and 5 the window to run
 -- Returns  ["done", the job id of a run], ["not_found"], ["declared"], ["backfilling", group id],
 --          ["crowded"], or ["page", the name of a cron page to fill first]
+-- flags: allow-oom
 local rules, verb = lib.rules, ARGV[3]
 local MOST_OUT = 100
 

@@ -85,7 +85,7 @@ local keys = setmetatable({}, {
   end,
 })
 
-local meta = call("HMGET", KEYS[1], "format", "clock", "last_id", "tended_at")
+local meta = call("HMGET", KEYS[1], "format", "clock", "last_id", "tended_at", "skew")
 if meta[1] and tonumber(meta[1]) > FORMAT then
   return redis.error_reply("FORMAT " .. meta[1] .. " " .. FORMAT)
 end
@@ -93,7 +93,7 @@ local test_clock, last_id, tended_at = tonumber(meta[2]), tonumber(meta[3]), ton
 
 -- Leases, receipts and ids keep to real time, so that a test's clock can jump without harm.
 local time = call("TIME")
-local real_us = time[1] * 1000000 + time[2]
+local real_us = time[1] * 1000000 + time[2] + (meta[5] and meta[5] * 1000 or 0) -- a test's skew
 local real_now = math.floor(real_us / 1000)
 local now_us = test_clock and test_clock * 1000 or real_us
 local now = math.floor(now_us / 1000)

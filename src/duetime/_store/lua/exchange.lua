@@ -1,18 +1,15 @@
 -- exchange: records what a worker has done, promotes due jobs and claims new ones
 -- ARGV     1 [worker id, exchange number, free slots, room for backfill runs, room for aged jobs,
 --          completed ids, other outcomes, statistics]; then the result of each completed job
--- Returns  a packed reply (see ExchangeReply), or "lease_lost" with none of the report applied
+-- Returns  a packed reply (see ExchangeReply), or with nothing changed "lease_lost", or
+--          "out_of_step" if the server has lost earlier exchanges
 -- flags: allow-oom
 local worker_id, number, free, backfill_room, aged_room, completed, others, tallies =
   unpack(cmsgpack.unpack(ARGV[1]))
 
 local worker = lib.workers.load(worker_id)
 if not worker or number < worker.exchange then return "lease_lost" end
-if number > worker.exchange + 1 then
-  -- The server has lost writes, so its claims are no longer those that the worker holds.
-  lib.recovery.dismiss(worker, { "WorkerLost", "the server lost track of worker " .. worker_id, "" })
-  return commit("lease_lost")
-end
+if number > worker.exchange + 1 then return "out_of_step" end
 
 local batch = lib.batch
 local live_left, backfill_left, has_suspects, wait_us = true, true, false, 0

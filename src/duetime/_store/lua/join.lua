@@ -13,7 +13,8 @@ local function publish_tasks()
     call("SADD", key .. ":tasks", name)
     call("HSET", keys.tasks, name, cmsgpack.pack(task))
     local limit = task.limit
-    if limit and call("HSET", keys.limits, limit[1], cmsgpack.pack({ unpack(limit, 3) })) == 0 then
+    if limit then
+      call("HSET", keys.limits, limit[1], cmsgpack.pack({ unpack(limit, 3) }))
       soon("limit\t" .. limit[1] .. "\t") -- its numbers may have grown
     end
   end

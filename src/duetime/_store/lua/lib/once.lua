@@ -8,7 +8,10 @@ function once.apply(change)
   local receipt = call("HGET", keys.receipts, sender)
   if receipt then
     local _, last_number, last_reply = cmsgpack.unpack(receipt)
-    if number <= last_number then return last_reply end
+    if number <= last_number then
+      call("HSET", keys.receipts, sender, receipt) -- WAIT counts only this connection's writes
+      return last_reply
+    end
   end
   if math.abs(real_now - sent_at) > window then return redis.error_reply("CLOCK " .. real_now) end
 

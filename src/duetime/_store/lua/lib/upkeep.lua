@@ -21,6 +21,13 @@ local function extend_leases(silence)
   end
 end
 
+-- The server's clock has stepped back, which must not let the dead keep their jobs that long.
+local function shorten_leases()
+  for _, worker in ipairs(lib.workers.all()) do
+    call("ZADD", keys.leases, "LT", real_now + worker.lease, worker.id)
+  end
+end
+
 -- The caller is alive, whatever its lease says.
 local function recover_one_worker(caller_id)
   local lapsed = first_scored_by(keys.leases, real_now, 2)
@@ -84,6 +91,7 @@ function upkeep.run(caller_id)
   local silence = real_now - (tended_at or real_now - UPKEEP_EVERY)
   if silence >= 0 and silence < UPKEEP_EVERY then return false end
   if silence > SILENCE then extend_leases(silence) end
+  if silence < 0 then shorten_leases() end
 
   local more = recover_one_worker(caller_id)
   more = expire_jobs() or more

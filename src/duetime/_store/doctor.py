@@ -1,0 +1,132 @@
+"""Whether a server is set up to keep jobs safe."""
+
+from collections.abc import Iterator
+
+from duetime._model.errors import DuetimeError
+from duetime._model.records import Check, CheckStatus
+from duetime._store.delivery import EVICTION_FIX, Forbidden, acl_rule
+from duetime._store.requests import Operation, command, script
+from duetime._store.scripts import commands_used
+from duetime._store.target import Target, evicting_policy, parse_info
+
+_OK, _WARNING, _ERROR = CheckStatus.OK, CheckStatus.WARNING, CheckStatus.ERROR
+_NEARLY_FULL = 0.9
+
+
+def read_info() -> Operation[dict[str, str]]:
+    """It is empty if this user may not ask."""
+    try:
+        return parse_info((yield command("INFO")))
+    except Forbidden:
+        return {}
+
+
+def check_permissions(target: Target) -> Operation[None]:
+    """A script cannot roll back, so none should meet a refusal halfway."""
+    if denied := (yield script("find_denied", *commands_used(), "BZPOPMIN")):
+        names = ", ".join(name.decode() for name in denied)
+        raise Forbidden(
+            f"This user lacks the permission for {names}. Allow more: {acl_rule(target)}"
+        )
+
+
+def examine(target: Target) -> Operation[list[Check]]:
+    info = yield from read_info()
+    try:
+        yield from check_permissions(target)
+        permissions = Check("permissions", _OK, "this user may run all that duetime needs")
+    except Forbidden as error:
+        permissions = Check("permissions", _ERROR, str(error), f"Run {acl_rule(target)}.")
+    except DuetimeError as error:
+        permissions = Check("permissions", _ERROR, str(error))
+    if not info:
+        unknown = ("version", "persistence", "eviction", "replication")
+        advice = "Allow the user +info, or check it with the server's provider."
+        return [
+            permissions,
+            *(Check(name, CheckStatus.UNKNOWN, "INFO is denied", advice) for name in unknown),
+        ]
+    return [
+        _version(info),
+        _persistence(info),
+        *_memory(info, target),
+        permissions,
+        _replication(info, target),
+    ]
+
+
+def _version(info: dict[str, str]) -> Check:
+    if "valkey_version" in info:
+        return Check("version", _OK, f"Valkey {info['valkey_version']}")
+    version = info.get("redis_version", "0")
+    if int(version.partition(".")[0]) >= 7:
+        return Check("version", _OK, f"Redis {version}")
+    return Check(
+        "version", _ERROR, f"Redis {version} is too old", "Upgrade to Redis 7.0 or Valkey."
+    )
+
+
+def _persistence(info: dict[str, str]) -> Check:
+    if "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
+        return Check(
+            "persistence",
+            _ERROR,
+            "the last write to disk failed",
+            "Free disk space, and read the server's log.",
+        )
+    if info.get("aof_enabled") == "1":
+        return Check("persistence", _OK, "it keeps an append-only file")
+    return Check(
+        "persistence",
+        _WARNING,
+        "a restart loses the jobs since the last snapshot",
+        "Set appendonly to yes.",
+    )
+
+
+def _memory(info: dict[str, str], target: Target) -> Iterator[Check]:
+    if policy := evicting_policy(info):
+        status = _WARNING if target.options.allow_eviction else _ERROR
+        yield Check("eviction", status, f"{policy} may evict jobs", f"{EVICTION_FIX}.")
+    else:
+        yield Check("eviction", _OK, "it never evicts jobs")
+    used, cap = int(info.get("used_memory", 0)), int(info.get("maxmemory", 0))
+    if cap and used > cap * _NEARLY_FULL:
+        yield Check(
+            "memory",
+            _WARNING,
+            f"{used / cap:.0%} of maxmemory is in use",
+            "Raise maxmemory, or run more workers.",
+        )
+
+
+def _replication(info: dict[str, str], target: Target) -> Check:
+    count, wanted = int(info.get("connected_slaves", 0)), target.options.replicas
+    if info.get("role") != "master":
+        return Check(
+            "replication",
+            _ERROR,
+            "this server is a replica",
+            "Give the primary's URL, or a redis+sentinel:// one.",
+        )
+    if count < wanted:
+        return Check(
+            "replication",
+            _ERROR,
+            f"enqueue waits for {wanted} replicas, and {count} are connected",
+            "Connect more replicas, or lower App(replicas=...).",
+        )
+    if count and not wanted:
+        return Check(
+            "replication",
+            _WARNING,
+            "a failover can lose the jobs that were just accepted",
+            "Use App(replicas=1).",
+        )
+    return Check(
+        "replication",
+        _OK,
+        f"enqueue waits for {wanted} of {count} replicas"
+        if count
+        else "there are no replicas, so no failover",
+    )

@@ -1,0 +1,1 @@
+"""A seeded mix of faults against every kind of job, checked against a ledger of its own."""

@@ -1,0 +1,179 @@
+"""Checks each promise against the ledgers. Every check returns what is wrong, as text."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec.msgpack import decode
+
+from chaos.workload import CONCURRENCY_LIMIT, RATE_LIMIT
+
+UNREPLICATED_SECONDS = 1
+REJOIN_SECONDS = 1  # after harm ends, a worker needs an exchange to learn that it was given up
+
+
+@dataclass(slots=True)
+class Attempt:
+    job_id: str
+    number: int
+    label: str
+    group: int
+    pid: int
+    start: float
+    end: float | None = None
+    has_raised: bool = False
+
+
+def read_ledgers(folder):
+    by_job = defaultdict(list)
+    for path in folder.iterdir():
+        group, pid = map(int, path.name.split("-"))
+        open_attempts = {}
+        for line in path.read_text().split("\n")[:-1]:
+            event, job_id, number, label, at = line.split()
+            if event == "start":
+                open_attempts[job_id, number] = Attempt(
+                    job_id, int(number), label, group, pid, float(at)
+                )
+                by_job[job_id].append(open_attempts[job_id, number])
+            else:
+                attempt = open_attempts.pop((job_id, number))
+                attempt.end, attempt.has_raised = float(at), event == "raise"
+    for attempts in by_job.values():
+        attempts.sort(key=lambda attempt: (attempt.number, attempt.start))
+    return by_job
+
+
+class Checker:
+    """`failovers` are spans in which the server may have lost its workers' last writes."""
+
+    def __init__(self, app, stored, load, fleet, steps=(), failovers=()):
+        self._app, self._stored, self._load = app, stored, load
+        self._harms, self._steps, self._failovers = fleet.harms, steps, failovers
+        self._jobs = read_ledgers(fleet.ledgers)
+        found = stored.client.hscan_iter(f"{stored.prefix}states", count=5000)
+        self._states = {job_id.decode(): decode(state) for job_id, state in found}
+        # The attempt whose result the server has.
+        self._recorded = {
+            job_id: attempt
+            for job_id, attempts in self._jobs.items()
+            for attempt in attempts
+            if attempt.end
+            and self._states.get(job_id, [None])[-1] == f"{attempt.pid}/{attempt.number}"
+        }
+        self.repeats = [
+            (earlier, later)
+            for attempts in self._jobs.values()
+            for earlier, later in pairwise(attempts)
+            if not (earlier.has_raised and later.number > earlier.number)
+        ]
+
+    def problems(self):
+        checks = [name for name in dir(self) if name.startswith("check_")]
+        return {name[6:]: found for name in checks if (found := list(getattr(self, name)()))}
+
+    def _was_harmed(self, attempt, until):
+        spans = [(h.since, h.until) for h in self._harms if h.group == attempt.group]
+        spans += [(since - UNREPLICATED_SECONDS, end) for since, end in self._failovers]
+        return any(since <= until and attempt.start <= end + REJOIN_SECONDS for since, end in spans)
+
+    def _sound(self, prefix):
+        """Attempts that ran to their end on a worker that had its lease."""
+        attempts = (a for each in self._jobs.values() for a in each if a.label.startswith(prefix))
+        return [a for a in attempts if a.end and not self._was_harmed(a, a.end)]
+
+    def check_nothing_is_lost(self):
+        for job_id in self._load.accepted:
+            if job_id not in self._recorded:
+                yield f"{job_id} was accepted, and is {self._states.get(job_id)}"
+
+    def check_one_job_for_each_enqueue(self):
+        counts = Counter(a.label for a in self._recorded.values())
+        yield from (f"{label} became {count} jobs" for label, count in counts.items() if count > 1)
+
+    def check_nothing_starts_early(self):
+        for job_id, terms in self._load.accepted.items():
+            if terms.delay and job_id in self._jobs:
+                start = min(attempt.start for attempt in self._jobs[job_id])
+                jumped = sum(
+                    s for at, s in self._steps if s > 0 and terms.sent_at <= at <= start + 0.1
+                )
+                if start + jumped < terms.sent_at + terms.delay:
+                    yield f"{job_id} started {terms.sent_at + terms.delay - start:.4f} s early"
+
+    def check_one_recorded_finish(self):
+        counts = Counter(self._stored.logged())
+        yield from (
+            f"{job_id} finished {count} times" for job_id, count in counts.items() if count > 1
+        )
+        for job_id, attempt in self._recorded.items():
+            if attempt.number < self._jobs[job_id][-1].number and not self._failovers:
+                yield f"{job_id} has the result of attempt {attempt.number}, which was not its last"
+
+    def check_every_repeat_has_a_cause(self):
+        for earlier, later in self.repeats:
+            if not self._was_harmed(earlier, max(earlier.start, later.start)):
+                yield f"{earlier} ran again at {later.start} with no fault to explain it"
+
+    def check_dependents_wait(self):
+        for job_id, terms in self._load.accepted.items():
+            if terms.parent and job_id in self._recorded and terms.parent in self._recorded:
+                child = self._jobs[job_id][0] if not self._failovers else self._recorded[job_id]
+                if child.start < self._recorded[terms.parent].end:
+                    yield f"{job_id} started before its parent {terms.parent} had ended"
+
+    def check_backfills_keep_their_order(self):
+        by_group = defaultdict(list)
+        for attempt in self._recorded.values():
+            group_id, rule_id, run_at = attempt.label.split(":")
+            if mode := self._load.groups.get(group_id):
+                by_group[group_id].append(
+                    ((int(run_at), mode == "serial" and rule_id == "cron"), attempt)
+                )
+        for group_id in self._load.groups:
+            runs = by_group[group_id]
+            if len(runs) != 24 + 12:
+                yield f"group {group_id} ran {len(runs)} windows"
+            for rank, attempt in runs:
+                start = attempt.start if self._failovers else self._jobs[attempt.job_id][0].start
+                if any(other_rank < rank and other.end > start for other_rank, other in runs):
+                    yield f"{attempt.label} started before an earlier run had ended"
+
+    def check_limits_and_keys_hold(self):
+        for prefix, most in [
+            ("limited:", CONCURRENCY_LIMIT),
+            *((f"plain:{{{n}}}", 1) for n in range(5)),
+        ]:
+            running = 0
+            for at, change in sorted(
+                e for a in self._sound(prefix) for e in ((a.start, 1), (a.end, -1))
+            ):
+                if (running := running + change) > most:
+                    yield f"{running} of {prefix} ran at once at {at}"
+        rated = [job_id for job_id, a in self._recorded.items() if a.label.startswith("rated:")]
+        starts = sorted(self._states[job_id][2] for job_id in rated)
+        if not any(step < 0 for _, step in self._steps):  # then the server's times repeat
+            for first, last in zip(starts, starts[RATE_LIMIT:], strict=False):
+                if last - first < 1000:
+                    yield f"{RATE_LIMIT + 1} rated jobs started within {last - first} ms"
+
+    def check_each_live_window_ran_once_or_is_a_gap(self):
+        for rule_id, every in (("tick", 500), ("tock", 1000)):
+            labels = (
+                a.label for a in self._recorded.values() if a.label.startswith(f"live:{rule_id}:")
+            )
+            ends = sorted(int(label.split(":")[2]) for label in labels)
+            gaps = [
+                (g.start.timestamp() * 1000, g.end.timestamp() * 1000)
+                for g in self._app.rules.get(rule_id).gaps()
+            ]
+            for end in range(ends[0], ends[-1], every) if ends else ():
+                if (end in ends) == any(start < end <= stop for start, stop in gaps):
+                    yield f"{rule_id} at {end} is neither run nor a gap, or both"
+
+    def check_no_key_leaks(self):
+        try:
+            self._stored.audit()
+        except AssertionError as error:
+            yield f"the audit failed: {str(error)[:500]}"
+        yield from (f"{name} is left" for name in ("unique", "links") if self._stored.members(name))

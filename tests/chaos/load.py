@@ -1,0 +1,85 @@
+"""The creator: a steady mix of jobs and backfills, and its own record of what was accepted."""
+
+import random
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+from duetime import ServerUnavailable
+
+ROUND_SECONDS = 0.05
+KEYS = 5
+
+
+class Load:
+    """`accepted` maps a job's id to its label, when it was sent, its delay and its parent."""
+
+    def __init__(self, app, seed, jobs_per_second):
+        self._app, self._dice = app, random.Random(seed)
+        self._bulk = max(1, round(jobs_per_second * ROUND_SECONDS) - 8)
+        self.accepted, self.groups, self.refusals, self.slowest_call = {}, {}, 0, 0
+        self._labels = self._days = 0
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run)
+        self._thread.start()
+
+    def stop(self):
+        self._stopped.set()
+        self._thread.join()
+
+    def _run(self):
+        rounds = 0
+        while not self._stopped.wait(ROUND_SECONDS / 2):
+            rounds += 1
+            try:
+                self._enqueue_round()
+                if rounds % 40 == 1:
+                    self._start_backfill()
+            except ServerUnavailable:
+                self.refusals += 1
+
+    def _call(self, task, seconds=0, failures=0, **options):
+        self._labels += 1
+        label = f"{task}:{options.get('key', '')}:{self._labels}"
+        return {"task": task, "args": [label, seconds, failures][: 3 if failures else 2], **options}
+
+    def _send(self, calls):
+        sent_at = time.time()
+        try:
+            jobs = self._app.enqueue_many(calls)
+        finally:
+            self.slowest_call = max(self.slowest_call, time.time() - sent_at)
+        for job, call in zip(jobs, calls, strict=True):
+            terms = SimpleNamespace(
+                sent_at=sent_at, delay=call.get("delay", 0), parent=call.get("after")
+            )
+            self.accepted.setdefault(job.id, terms)
+        return jobs
+
+    def _enqueue_round(self):
+        dice, call = self._dice, self._call
+        parent, *_ = self._send(
+            [
+                call("plain", 0.02, failures=dice.randint(0, 2), priority=dice.randint(-2, 2)),
+                call("plain", delay=dice.uniform(0.01, 2), queue=dice.choice(["a", "b", "x{y}z"])),
+                call("plain", dice.uniform(0, 0.3)),
+                call("threaded", 0.005),
+                call("limited", 0.01, failures=dice.randint(0, 1)),
+                call("rated"),
+                call("plain", 0.03, key=f"{{{dice.randrange(KEYS)}}}", replace=dice.random() < 0.5),
+            ]
+        )
+        calls = [call("plain", after=parent.id), *(call("plain") for _ in range(self._bulk))]
+        for start in range(0, len(calls), 1000):
+            self._send(calls[start : start + 1000])
+
+    def _start_backfill(self):
+        start = datetime(2000, 1, 1, tzinfo=UTC) + timedelta(days=self._days)
+        self._days += 1
+        requests = [
+            {"rule_id": r, "start": start, "end": start + timedelta(days=1)}
+            for r in ("hourly", "cron")
+        ]
+        mode = "synchronized" if self._days % 2 else "serial"
+        self.groups[self._app.backfills.start(requests, mode).id] = mode

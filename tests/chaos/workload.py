@@ -1,0 +1,70 @@
+"""The app that the workers run. Each attempt notes its start and end in a ledger."""
+
+import asyncio
+import os
+import time
+from functools import cache
+
+from duetime import App, Limit, Retention, Run, current
+from duetime._store import scripts
+
+CONCURRENCY_LIMIT, RATE_LIMIT = 3, 200
+# Each breaks a promise on purpose, to show that the checker notices.
+SABOTAGE = {
+    "fencing": ("lib/recovery", "key, worker.claims, key ..", "key .."),
+    "barrier": ("lib/barrier", "to ~= stored.front", "false"),
+}
+
+if clock_error := float(os.environ.get("CHAOS_CLOCK_ERROR", 0)):
+    time.time = lambda: time.clock_gettime(time.CLOCK_REALTIME) + clock_error
+if sabotage := os.environ.get("CHAOS_SABOTAGE"):
+    (module, right, wrong), read = SABOTAGE[sabotage], scripts._code
+    assert right in read(module)
+    scripts._code = lambda path: read(path).replace(right, wrong) if path == module else read(path)
+
+app = App(retention=Retention(bytes=2**32), request_timeout="4s", defaults={"backoff": "20ms"})
+
+
+@cache
+def _ledger():
+    path = os.path.join(os.environ["CHAOS_LEDGERS"], f"{os.getpgrp()}-{os.getpid()}")
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+
+def note(event, label):
+    job, now = current(), time.clock_gettime(time.CLOCK_REALTIME)
+    os.write(_ledger(), f"{event} {job.job_id} {job.attempt} {label} {now}\n".encode())
+    return f"{os.getpid()}/{job.attempt}"
+
+
+async def work(label, seconds=0, failures=0):
+    note("start", label)
+    if seconds:
+        await asyncio.sleep(seconds)
+    if current().attempt <= failures:
+        note("raise", label)
+        raise RuntimeError("planned")
+    return note("end", label)
+
+
+plain = app.task(name="plain")(work)
+limited = app.task(name="limited", limit=Limit(concurrency=CONCURRENCY_LIMIT))(work)
+rated = app.task(name="rated", limit=Limit(rate=f"{RATE_LIMIT}/s"))(work)
+
+
+@app.task(name="threaded")
+def threaded(label, seconds=0):
+    note("start", label)
+    time.sleep(seconds)
+    return note("end", label)
+
+
+async def run_window(run: Run):
+    end = round(run.window_end.timestamp() * 1000)
+    return await work(f"{run.group_id or 'live'}:{run.rule_id}:{end}", 0.002)
+
+
+app.rule(name="tick", every="500ms")(run_window)
+app.rule(name="tock", every="1s", after="tick")(run_window)
+app.rule(name="hourly", every="1h", live=False)(run_window)
+app.rule(name="cron", cron="0 */2 * * *", live=False)(run_window)

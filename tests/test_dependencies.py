@@ -1,0 +1,106 @@
+import pytest
+
+from duetime import InvalidInput, JobFailed, NotFound
+from duetime._store import enqueue
+from support.by_hand import HandWorker
+
+
+@pytest.fixture
+def order():
+    return []
+
+
+@pytest.fixture
+def note(app, order):
+    @app.task(retries=0)
+    async def note(label=None):
+        if label == "bad":
+            raise ValueError
+        order.append(label)
+
+    return note
+
+
+def test_a_chain_runs_in_order_whatever_its_priorities(app, note, order):
+    job = note.enqueue(0)
+    for n in range(1, 300):
+        job = note.using(after=job, priority=n % 100).enqueue(n)
+    assert (job.info().status, job.info().waiting_for) == ("waiting", "another job")
+    app.worker().run(until_idle=True)
+    assert order == list(range(300))
+    assert note.using(after=[job, job.id]).enqueue().info().status == "ready"
+
+
+def test_a_hundred_thousand_parents(app, note, order):
+    parents = app.enqueue_many([note.bind()] * 100_000)
+    note.using(after=parents, priority=1).enqueue("last")
+    app.worker(concurrency=1000).run(until_idle=True)
+    assert (len(order), order[-1]) == (100_001, "last")
+
+
+def test_many_children_and_their_own_delay(app, note, order, clock):
+    parent = note.enqueue("parent")
+    app.enqueue_many([note.using(after=parent).bind("child")] * 2000)
+    delayed = note.using(after=parent, delay="1m").enqueue()
+    app.worker().run(until_idle=True)
+    assert (order, delayed.info().status) == (["parent"] + ["child"] * 2000, "scheduled")
+
+
+def test_a_parent_that_does_not_complete_cancels_all_below_it(app, note, order):
+    bad, slow = note.enqueue("bad"), note.using(delay="1h").enqueue()
+    child = last = note.using(after=[slow, bad], key="k").enqueue()
+    for _ in range(1500):
+        last = note.using(after=last).enqueue()
+    app.worker().run(until_idle=True)
+    too_late = note.using(after=bad).enqueue()
+    for job in (child, too_late):
+        with pytest.raises(JobFailed, match=f"cancelled.*{bad.id}.*failed"):
+            job.result(0)
+    assert (last.info().status, order, note.find("k")) == ("cancelled", [], None)
+
+
+@pytest.mark.parametrize("others", [0, 2500])
+def test_a_parent_that_is_gone_is_not_found_and_nothing_is_stored(app, note, others):
+    parents, gone = app.enqueue_many([note.bind()] * others), note.enqueue()
+    gone.cancel()
+    gone.delete()
+    with pytest.raises(NotFound, match=f"after: .*{gone.id}"):
+        note.using(after=[*parents, gone], key="k").enqueue()
+    assert (len(list(app.jobs.list())), note.find("k")) == (others, None)
+    with pytest.raises(InvalidInput, match="after"):
+        note.using(after=[note])
+
+
+def test_a_job_whose_client_died_while_sending_its_parents_is_removed(
+    app, note, clock, monkeypatch
+):
+    parents = app.enqueue_many([note.using(delay="1h").bind()] * 1001)
+    monkeypatch.setattr(enqueue, "_link", lambda *_: iter(()))
+    orphan = note.using(after=parents).enqueue()
+    clock.advance("1m")
+    HandWorker(app).exchange()
+    with pytest.raises(NotFound):
+        orphan.info()
+
+
+def test_on_failure_gets_the_id_of_a_job_that_fails_for_good_or_expires(make_app, clock):
+    told = []
+    app = make_app(defaults={"on_failure": "report", "backoff": 0})
+
+    @app.task(name="report", queue="alerts")
+    def report(job_id: str):
+        told.append(app.jobs.get(job_id).info().status)
+        raise RuntimeError  # it does not report itself
+
+    fail = app.task(name="fail", on_failure=report)(lambda: 1 / 0)
+    fail.enqueue()
+    fail.enqueue().cancel()
+    make_app().enqueue("fail", expires="1s")
+    app.task(name="fine")(lambda: 1).enqueue()
+    clock.advance("2s")
+    app.worker().run(until_idle=True)
+    assert sorted(told) == ["expired"] * 4 + ["failed"] * 4
+
+    app.task(name="typo", on_failure="reprot")(lambda: 1)
+    with pytest.raises(InvalidInput, match="reprot"):
+        app.worker().run()

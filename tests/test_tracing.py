@@ -1,0 +1,43 @@
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import SpanKind
+
+from duetime import current
+
+
+@pytest.mark.parametrize("how", ["typed", "by name", "in bulk"])
+def test_a_trace_goes_from_enqueue_to_each_attempt(app, how):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    tracer = provider.get_tracer("shop")
+
+    @app.task(queue="mail")
+    def send():
+        with tracer.start_as_current_span("smtp"):
+            return 1 / (current().attempt - 1)
+
+    app.instrument(provider)
+    with tracer.start_as_current_span("request"):
+        job = {
+            "typed": send.enqueue,
+            "by name": lambda: app.enqueue(send.name),
+            "in bulk": lambda: app.enqueue_many([send.bind()])[0],
+        }[how]()
+    app.worker().run(until_idle=True)
+
+    spans = exporter.get_finished_spans()
+    assert [span.name for span in spans] == [
+        "create mail",
+        "send mail",
+        "request",
+        *["smtp", "process mail"] * 2,
+    ]
+    assert len({span.context.trace_id for span in spans}) == 1
+    create, sending, _, smtp, failed, _, completed = spans
+    assert (create.kind, failed.kind) == (SpanKind.PRODUCER, SpanKind.CONSUMER)
+    assert smtp.parent.span_id == failed.context.span_id
+    assert failed.parent.span_id == sending.links[0].context.span_id == create.context.span_id
+    assert (failed.attributes["error.type"], completed.status.is_ok) == ("ZeroDivisionError", True)
+    assert completed.attributes["messaging.message.id"] == job.id
