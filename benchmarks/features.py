@@ -106,7 +106,7 @@ def _completed(app: App) -> int:
 
 
 def firing_cost() -> Figures:
-    """Processor time in server and worker for each firing. The clock is stepped a minute at once."""
+    """Processor time in server and worker for each firing. The clock steps by minutes."""
     figures = {}
     for rules, minutes in [(1000, 5), (100_000, 2)]:
         with open_cell(DUETIME, DEFAULT) as cell:
@@ -164,7 +164,7 @@ def idle() -> Figures:
     seconds = 10
     with open_cell(DUETIME, DEFAULT | {"feature": "supervised"}) as cell:
         _start_idle_worker(cell)
-        time.sleep(2)
+        time.sleep(4)  # every script has been loaded by then
         cpu, calls = _cpu_seconds(cell)[1], cell.server_counters()["calls"]
         time.sleep(seconds)
         calls = cell.server_counters()["calls"] - calls - 1

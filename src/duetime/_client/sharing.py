@@ -25,7 +25,7 @@ class SharedSends:
             finally:
                 self._alone.discard(loop)
         if loop not in self._waiting:
-            self._waiting[loop] = waiting = []
+            waiting = self._waiting.setdefault(loop, [])
             sender = loop.create_task(self._send_together(link, loop))
             self._senders.add(sender)
             sender.add_done_callback(lambda _: self._close(sender, loop, waiting))

@@ -19,7 +19,7 @@ Verb: TypeAlias = Literal[
 ]
 Problem: TypeAlias = tuple[str, str, str]  # type, message and traceback
 
-_BELL_SECONDS = 10
+_BELL_SECONDS = 20
 
 
 class Profile(msgspec.Struct):
