@@ -5,7 +5,7 @@ import sys
 import typer
 
 from duetime import DuetimeError
-from duetime._cli import backfill, doctor, jobs, processes, queues, rules, status
+from duetime._cli import backfill, doctor, jobs, processes, queues, rules, status, web
 from duetime._cli.output import BAD_INPUT, WORK_FAILED
 from duetime._worker.supervisor import StartFailed
 
@@ -18,6 +18,7 @@ cli = typer.Typer(
 cli.command()(processes.dev)
 cli.command()(processes.worker)
 cli.command()(processes.producer)
+cli.command()(web.web)
 cli.command()(status.status)
 cli.command()(doctor.doctor)
 cli.add_typer(jobs.cli, name="job")

@@ -15,6 +15,7 @@ from typer import Argument, Exit, Option
 from duetime import App, InvalidInput
 from duetime._cli.options import AppPath, Namespace, Url
 from duetime._cli.output import WORK_FAILED
+from duetime._cli.web import LOOPBACK, open_dashboard, open_metrics
 from duetime._store.address import DEV_FOLDER
 from duetime._store.private_server import private_server
 from duetime._worker.log import log_to_stderr, logger
@@ -58,6 +59,12 @@ def worker(
     max_memory: Annotated[
         str | None, Option(metavar="SIZE", help="Replace a process that grows past this, as 512MB.")
     ] = None,
+    metrics_port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="Serve /metrics and /healthz.")
+    ] = None,
+    metrics_host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where that port listens. It asks for no token.")
+    ] = LOOPBACK,
     log_format: LogFormat = "text",
     log_level: LogLevel = "INFO",
     url: Url = None,
@@ -67,7 +74,13 @@ def worker(
     options = check_worker_options(concurrency, queues or None, lease, grace)
     size = _parse_size(max_memory) if max_memory else None
     log_to_stderr(log_format, log_level)
-    Supervisor(Setup(app, url, namespace, options, log_format, log_level, size), processes).run()
+    setup = Setup(app, url, namespace, options, log_format, log_level, size)
+    supervisor = Supervisor(setup, processes)
+    if metrics_port is None:
+        supervisor.run()
+        return
+    with ExitStack() as stack:
+        supervisor.run(on_started=open_metrics(stack, supervisor, metrics_host, metrics_port))
 
 
 def producer(log_format: LogFormat = "text", url: Url = None, namespace: Namespace = None) -> None:
@@ -87,10 +100,14 @@ def dev(
     queues: Queues = None,
     lease: Lease = "10s",
     grace: Grace = "25s",
+    port: Annotated[
+        int | None,
+        Option(min=0, max=65535, metavar="N", help="The dashboard's. By default 8765, or any."),
+    ] = None,
     url: Annotated[str | None, Option(help="Use this server, and start none.")] = None,
     namespace: Namespace = None,
 ) -> None:
-    """Run a private server, with its data in .duetime/, and a worker."""
+    """Run a private server (its data is in .duetime/), a reloading worker and the dashboard."""
     options = check_worker_options(concurrency, queues or None, lease, grace)
     if command and not shutil.which(command[0]):
         raise InvalidInput(f"There is no program {command[0]!r} to run.")
@@ -105,7 +122,11 @@ def dev(
                 )
         supervisor = Supervisor(Setup(app, url, namespace, options, "brief"), processes)
         if not command:
-            supervisor.run()
+            serve = open_dashboard(stack, supervisor, port)
+            from duetime._cli.reloading import on_edits  # of the extra that the dashboard needs
+
+            stack.enter_context(on_edits(Path.cwd(), supervisor.reload))
+            supervisor.run(on_started=serve)
             return
         settings = {"DUETIME_URL": url} | ({"DUETIME_NAMESPACE": namespace} if namespace else {})
         raise Exit(_run_beside(supervisor, command, os.environ | settings))

@@ -1,0 +1,104 @@
+"""`/metrics` and `/healthz`"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.registry import Collector
+from starlette.responses import Response
+
+from duetime import App, DuetimeError, QueueInfo, ServerUnavailable, Totals
+from duetime.web._routing import Routes, Visit
+
+_MOST_QUEUES, _OTHER = 50, "(other)"
+_DEPTHS = ("scheduled", "ready", "waiting", "running")
+_LABELS = ("duetime_namespace", "queue")  # Kubernetes' scrapers take "namespace" for their own
+
+routes = Routes()
+
+
+@routes.add("GET", "/metrics")
+def metrics(visit: Visit) -> Response:
+    return Response(generate_latest(_Namespace(visit.app)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@routes.add("GET", "/healthz", is_public=True)
+def health(visit: Visit) -> dict[str, str]:
+    try:
+        visit.app.stats.totals()
+    except DuetimeError:  # anybody may ask, so the server's address stays out of the answer
+        raise ServerUnavailable("The server does not answer.") from None
+    return {"status": "ok"}
+
+
+class _Namespace(Collector):
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    def collect(self) -> Iterator[Metric]:
+        totals = self._app.stats.totals()
+        yield from self._depths(totals)
+        yield from self._counters(totals)
+        workers = self._app.workers.list()
+        for name, meaning, value in (
+            ("workers", "Worker processes.", len(workers)),
+            ("worker_slots", "Jobs that they can run.", sum(w.concurrency for w in workers)),
+            ("failed_jobs", "Failed jobs that are kept.", totals.failed_jobs),
+            ("rules", "Rules.", totals.rules),
+            ("rules_with_gaps", "Rules that have a gap.", totals.rules_with_gaps),
+            ("backfills_running", "Backfill groups that run.", totals.running_groups),
+            ("backfills_paused", "Backfill groups that are paused.", totals.paused_groups),
+        ):
+            gauge = GaugeMetricFamily(f"duetime_{name}", meaning, labels=_LABELS[:1])
+            gauge.add_metric([self._app.namespace], value)
+            yield gauge
+
+    def _depths(self, totals: Totals) -> Iterator[Metric]:
+        # A queue that has drained reads 0, rather than vanishing from under an alert.
+        by_label: dict[str, list[QueueInfo]] = defaultdict(list)
+        by_label.update({queue.name: [] for queue in totals.queues})
+        for queue in self._app.queues.list():
+            has_room = queue.name in by_label or len(by_label) < _MOST_QUEUES
+            by_label[queue.name if has_room else _OTHER].append(queue)
+
+        depth = GaugeMetricFamily(
+            "duetime_queue_jobs", "Unfinished jobs.", labels=(*_LABELS, "status")
+        )
+        wait = GaugeMetricFamily(
+            "duetime_queue_oldest_wait_seconds", "The oldest ready job's wait.", labels=_LABELS
+        )
+        paused = GaugeMetricFamily("duetime_queue_paused", "1 if it is paused.", labels=_LABELS)
+        for name, queues in by_label.items():
+            labels = [self._app.namespace, name]
+            for status in _DEPTHS:
+                depth.add_metric([*labels, status], sum(getattr(q, status) for q in queues))
+            wait.add_metric(labels, max((q.lateness.total_seconds() for q in queues), default=0))
+            paused.add_metric(labels, any(q.paused for q in queues))
+        yield from (depth, wait, paused)
+
+    def _counters(self, totals: Totals) -> Iterator[Metric]:
+        outcomes = CounterMetricFamily(
+            "duetime_jobs", "Jobs that ended, and retries.", labels=(*_LABELS, "outcome")
+        )
+        lateness = HistogramMetricFamily(
+            "duetime_job_lateness_seconds", "From a job's due time to its start.", labels=_LABELS
+        )
+        duration = HistogramMetricFamily(
+            "duetime_job_duration_seconds", "How long an attempt ran.", labels=_LABELS
+        )
+        for queue in totals.queues:
+            labels = [self._app.namespace, queue.name]
+            for outcome, count in queue.outcomes.items():
+                outcomes.add_metric([*labels, outcome], count)
+            for family, histogram in ((lateness, queue.lateness), (duration, queue.duration)):
+                bounds = [*map(str, histogram.bounds), "+Inf"]
+                buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
+                family.add_metric(labels, buckets, histogram.sum)
+        yield from (outcomes, lateness, duration)

@@ -1,0 +1,50 @@
+"""Whether work is on time, and why not."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from duetime import QueueInfo, Totals, WorkerInfo
+from duetime.web._pages.formats import counted, duration
+
+LATE = timedelta(seconds=5)
+_MOST_QUEUES = 5
+
+
+class Concern(NamedTuple):
+    is_delay: bool
+    text: str
+    link: str
+    path: str
+    query: dict[str, str]
+
+
+def concerns_of(
+    totals: Totals, queues: Sequence[QueueInfo], workers: Sequence[WorkerInfo]
+) -> list[Concern]:
+    concerns = [each for queue in queues for each in _of_queue(queue, workers)][:_MOST_QUEUES]
+    if not workers:
+        concerns.insert(0, Concern(False, "No worker is running.", "Start one", "/workers", {}))
+    if count := totals.failed_jobs:
+        text = f"{counted(count, 'job')} failed."
+        concerns.append(Concern(False, text, "See why", "/jobs", {"status": "failed"}))
+    if count := totals.rules_with_gaps:
+        concerns.append(
+            Concern(False, f"{counted(count, 'rule')} with gaps.", "Fill them", "/rules", {})
+        )
+    if count := totals.paused_groups:
+        text = f"{counted(count, 'backfill')} paused."
+        concerns.append(Concern(False, text, "See where", "/backfills", {}))
+    return concerns
+
+
+def _of_queue(queue: QueueInfo, workers: Sequence[WorkerInfo]) -> Iterator[Concern]:
+    if queue.paused:
+        yield Concern(False, f"Queue {queue.name} is paused.", "Resume it", "/queues", {})
+    elif queue.lateness >= LATE:
+        serving = [each for each in workers if each.queues is None or queue.name in each.queues]
+        slots, running = sum(w.concurrency for w in serving), sum(w.running for w in serving)
+        cause = f"{running:,} of its workers' {counted(slots, 'slot')} are busy"
+        text = f"Queue {queue.name} is {duration(queue.lateness)} late: "
+        text += f"{cause}." if serving else "no worker serves it."
+        yield Concern(True, text, "See its jobs", "/jobs", {"queue": queue.name})
