@@ -62,7 +62,8 @@ class Site:
                 by_method = {endpoint.method: endpoint for endpoint in sharing}
                 answer = partial(self._answer, by_method, is_page)
                 routes.append(Route(path, answer, methods=list(by_method)))
-        return Starlette(routes=routes, exception_handlers={HTTPException: self._answer_stray})
+        answer_stray = partial(self._answer_stray, bool(pages))
+        return Starlette(routes=routes, exception_handlers={HTTPException: answer_stray})
 
     async def _answer(
         self, by_method: dict[str, Endpoint], is_page: bool, request: Request
@@ -78,8 +79,9 @@ class Site:
             return self._refuse(request, error, is_page)
         return _secured(response)
 
-    async def _answer_stray(self, request: Request, error: Exception) -> Response:
-        return self._refuse(request, error, "text/html" in request.headers.get("accept", ""))
+    async def _answer_stray(self, has_pages: bool, request: Request, error: Exception) -> Response:
+        is_page = has_pages and "text/html" in request.headers.get("accept", "")
+        return self._refuse(request, error, is_page)
 
     def _refuse(self, request: Request, error: Exception, is_page: bool) -> Response:
         problem = problem_of(error)

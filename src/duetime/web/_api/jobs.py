@@ -7,7 +7,7 @@ from typing import Any, Required
 import msgspec
 from starlette.responses import Response
 
-from duetime import InvalidInput, Job, JobInfo, JobStatus, NotFound, ServerUnavailable
+from duetime import DuetimeError, InvalidInput, Job, JobInfo, JobStatus, NotFound, ServerUnavailable
 from duetime._model.errors import brief
 from duetime._model.options import JobOptions
 from duetime.web._paging import PAGE_SIZE, Paged, page_of
@@ -47,7 +47,12 @@ AnyJob = JobInfo | CompleteJob
 def read_job(job: Job[Any]) -> AnyJob:
     info = job.info()
     if info.status is JobStatus.COMPLETE:
-        return CompleteJob(**fields_of(info), result=job.result(0))
+        try:
+            return CompleteJob(**fields_of(info), result=job.result(0))
+        except ServerUnavailable:
+            raise
+        except DuetimeError:  # trimmed meanwhile, or the task returns another type by now
+            pass
     return info
 
 

@@ -42,9 +42,15 @@ def _of_queue(queue: QueueInfo, workers: Sequence[WorkerInfo]) -> Iterator[Conce
     if queue.paused:
         yield Concern(False, f"Queue {queue.name} is paused.", "Resume it", "/queues", {})
     elif queue.lateness >= LATE:
-        serving = [each for each in workers if each.queues is None or queue.name in each.queues]
-        slots, running = sum(w.concurrency for w in serving), sum(w.running for w in serving)
-        cause = f"{running:,} of its workers' {counted(slots, 'slot')} are busy"
-        text = f"Queue {queue.name} is {duration(queue.lateness)} late: "
-        text += f"{cause}." if serving else "no worker serves it."
+        text = f"Queue {queue.name} is {duration(queue.lateness)} late: {_cause(queue, workers)}."
         yield Concern(True, text, "See its jobs", "/jobs", {"queue": queue.name})
+
+
+def _cause(queue: QueueInfo, workers: Sequence[WorkerInfo]) -> str:
+    serving = [each for each in workers if each.queues is None or queue.name in each.queues]
+    slots, running = sum(w.concurrency for w in serving), sum(w.running for w in serving)
+    if not serving:
+        return "no worker serves it"
+    if queue.waiting and not queue.ready:
+        return "its jobs wait for a worker that knows their task"
+    return f"its workers are using {running:,} of {counted(slots, 'slot')}"

@@ -15,10 +15,11 @@ _run_at = attrgetter("run_at")
 
 
 class Cell(NamedTuple):
-    """Some windows of a rule. `left` and `width` are per cent of the row."""
+    """Some windows of a rule. `left`, `width` and `done` are per cent of the row."""
 
     left: float
     width: float
+    done: float  # how much of a cell that is under way is complete
     tone: EntryStatus
     hint: str
     first: datetime
@@ -108,7 +109,7 @@ def _cell(
     if telling and telling.error:
         hint += f". {telling.error[:200]}"
     job_id = telling.job_id if telling and (size == 1 or telling.error) else None
-    cell = Cell(
-        round(left, 3), round(width, 3), tone, hint, first.run_at, last.run_at, size, job_id
-    )
-    return cell, bool(counts[EntryStatus.PENDING] or counts[EntryStatus.RUNNING])
+    is_open = bool(counts[EntryStatus.PENDING] or counts[EntryStatus.RUNNING])
+    share = counts[EntryStatus.COMPLETE] / size if is_open and not job_id else 0
+    left, width, done = (round(each, 3) for each in (left, width, width * share))
+    return Cell(left, width, done, tone, hint, first.run_at, last.run_at, size, job_id), is_open
