@@ -11,6 +11,7 @@ from support.waiting import PATIENCE
 
 @pytest.fixture
 def connect():
+    """There is no TLS here, and loading certificates is slow."""
     with ExitStack() as stack:
         yield lambda address: stack.enter_context(
             httpx.Client(base_url=address, timeout=PATIENCE, trust_env=False, verify=False)

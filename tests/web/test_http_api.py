@@ -103,6 +103,11 @@ def test_gaps_are_listed_and_filled(app, http, gap):
     assert (again.status_code, again.json()) == (200, None)
 
 
+def test_the_doctor_answers_as_in_python(app, http):
+    names = [check["name"] for check in http.get("/api/doctor").json()]
+    assert names and names == [check.name for check in app.doctor()]
+
+
 def test_a_time_needs_a_zone(app, http, broken):
     def backfill(start):
         return http.post("/api/backfills", json=[{"rule_id": "1", "start": start}])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
-from duetime import Period, QueueInfo, Totals, WorkerInfo
+from duetime import Check, Period, QueueInfo, Totals, WorkerInfo
 from duetime.web._paging import PAGE_SIZE, Paged, page_of
 from duetime.web._routing import Routes, Visit
 
@@ -70,3 +70,9 @@ def get_totals(visit: Visit) -> Totals:
 def get_history(visit: Visit, *, span: Literal["1h", "1d"] = "1h") -> Sequence[Period]:
     """The last hour by the minute, or the last day by the quarter hour."""
     return visit.app.stats.history(span)
+
+
+@routes.add("GET", "/doctor")
+def run_doctor(visit: Visit) -> Sequence[Check]:
+    """Check that the server is set up to keep jobs safe, and name each fix."""
+    return visit.app.doctor()
