@@ -1,5 +1,6 @@
 """What the web side costs, through a real `duetime web` process."""
 
+import logging
 import subprocess
 import sys
 import time
@@ -63,7 +64,11 @@ def _fill(app: App, count: int) -> dict[str, str]:
         pass
 
     jobs = app.enqueue_many(work.bind(number) for number in range(count // 4))
-    app.worker(concurrency=500).run(until_idle=True)
+    logging.disable(logging.ERROR)  # the failures are meant
+    try:
+        app.worker(concurrency=500).run(until_idle=True)
+    finally:
+        logging.disable(logging.NOTSET)
     app.enqueue_many(work.bind(number) for number in range(count // 4))
     later = work.using(delay="1h")
     app.enqueue_many(later.bind(number) for number in range(count // 2))

@@ -49,6 +49,13 @@ def test_web_serves_loopback_by_its_own_names_and_stops_cleanly(spawn, connect):
     assert web.wait() == 0 and "Traceback" not in web.output
 
 
+@pytest.mark.own_server("--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru")
+def test_web_can_accept_a_server_that_evicts(spawn, connect, http):
+    assert "allkeys-lru" in http.post("/api/jobs", json={"task": "echo"}).json()["detail"]
+    lenient = connect(address_in(spawn(*DUETIME, "web", "--port", "0", "--allow-eviction")))
+    assert lenient.post("/api/jobs", json={"task": "echo"}).status_code == 201
+
+
 @pytest.mark.own_server
 def test_web_takes_its_secrets_from_the_environment_and_shows_none(spawn, connect, server):
     password = "p@ss/w#rd%="

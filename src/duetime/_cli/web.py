@@ -26,6 +26,12 @@ def web(
         Option(metavar="TEXT", help="What clients must show. By default $DUETIME_TOKEN."),
     ] = None,
     read_only: Annotated[bool, Option("--read-only", help="Refuse every change.")] = False,
+    replicas: Annotated[
+        int, Option(metavar="N", help="Answer an enqueue once this many replicas have it.")
+    ] = 0,
+    allow_eviction: Annotated[
+        bool, Option("--allow-eviction", help="Accept a server that may evict jobs.")
+    ] = False,
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
@@ -35,7 +41,7 @@ def web(
     token = os.environ.get("DUETIME_TOKEN") if token is None else token
     if token == "":  # most likely a secret that failed to arrive
         raise InvalidInput("The token is empty. Give one, or unset $DUETIME_TOKEN.")
-    app = App(url, namespace=namespace)
+    app = App(url, namespace=namespace, replicas=replicas, allow_eviction=allow_eviction)
     with _serving.listen(host, port, may_be_public=bool(token)) as listener:
         hosts = None if token else _serving.local_names(listener)
         site = create_app(app, auth=token, read_only=read_only, hosts=hosts)
