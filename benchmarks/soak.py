@@ -1,4 +1,4 @@
-"""Run every kind of job for a while, and show whether the memory of server and worker stays flat."""
+"""Run every kind of job for a while, and show whether memory stays flat."""
 
 import argparse
 import subprocess
@@ -98,7 +98,7 @@ def main() -> None:
         last <= settled * GROWTH_ALLOWED for settled, last in zip(rows[2], rows[-1], strict=True)
     )
     print(
-        f"{next(rounds) * 100:,} jobs. From minute 3 on, memory {'is flat' if is_flat else 'GROWS'}."
+        f"{next(rounds) * 100:,} jobs. From minute 3, memory {'is flat' if is_flat else 'GROWS'}."
     )
     sys.exit(not is_flat)
 

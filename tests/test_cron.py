@@ -150,8 +150,8 @@ def test_working_by_the_day_agrees_with_cronsim():
             {round(at.timestamp() * 1000) for at in islice(CronSim(expression, start), 60)}
         )
         cron = cron_of(expression, tz)
-        days = cron.days_between(instant_millis(start, "start"), expected[-1])
-        assert [at for day in days for at in day] == expected, (expression, tz)
+        found = cron.firings_between(instant_millis(start, "start"), expected[-1])
+        assert list(found) == expected, (expression, tz)
         assert (cron.floor(expected[2] - 1), cron.next(expected[1])) == (expected[1], expected[2])
 
 

@@ -1,12 +1,10 @@
 """A backfill's windows, and its entries."""
 
-from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
-from itertools import accumulate
 from typing import NamedTuple, TypeAlias, overload
 
-from duetime._model.cron import cron_of
+from duetime._model.cron import Stretch, cron_of
 from duetime._model.errors import InvalidInput
 from duetime._model.instants import to_datetime
 from duetime._model.records import Entry, EntryStatus
@@ -47,28 +45,29 @@ class Windows:
     """The ends of the windows in some ranges, oldest first."""
 
     def __init__(self, timing: Timing, ranges: Sequence[Range]) -> None:
-        self._every, self._ranges = timing.every, ranges
-        self._firings = array("q")
-        if timing.every:
-            counts = ((end - start) // timing.every for start, end in ranges)
-            self._firsts = list(accumulate(counts, initial=0))
-            return
+        self._stretches: list[Stretch] = []
+        self._firsts = [0]  # the index at which each stretch begins, and then the length
         for start, end in ranges:
-            for firings in cron_of(timing.cron, timing.tz).days_between(start, end):
-                self._firings.extend(firings)
-                if len(self._firings) > MOST_CRON_WINDOWS:
+            every = timing.every
+            for stretch in (
+                [(start, range(every, end - start + 1, every))]
+                if every
+                else cron_of(timing.cron, timing.tz).days_between(start, end)
+            ):
+                self._stretches.append(stretch)
+                self._firsts.append(self._firsts[-1] + len(stretch[1]))
+                if not every and len(self) > MOST_CRON_WINDOWS:
                     raise InvalidInput(
                         "a cron rule is backfilled a million windows at a time at most."
                     )
 
     def __len__(self) -> int:
-        return self._firsts[-1] if self._every else len(self._firings)
+        return self._firsts[-1]
 
     def __getitem__(self, index: int) -> int:
-        if not self._every:
-            return self._firings[index]
         which = bisect_right(self._firsts, index) - 1
-        return self._ranges[which][0] + (index - self._firsts[which] + 1) * self._every
+        base, times = self._stretches[which]
+        return base + times[index - self._firsts[which]]
 
 
 class Headway(NamedTuple):

@@ -1,15 +1,18 @@
 """Cron schedules: when they fire, in ms since the epoch."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
+from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.instants import to_datetime
+
+Stretch: TypeAlias = tuple[int, Sequence[int]]  # an instant, and times that count from it
 
 NEVER = 2**52
 
@@ -53,28 +56,39 @@ class Cron:
         """The last firing at or before `at`."""
         day = self._day_of(at)
         while day >= _FIRST_DAY:
-            firings = self._firings_on(day)
-            if index := bisect_right(firings, at):
-                return firings[index - 1]
+            midnight, times = self._firings_on(day)
+            if index := bisect_right(times, at - midnight):
+                return midnight + times[index - 1]
             day -= _DAY
         return -NEVER
 
     def next(self, at: int) -> int:
         """The first firing after `at`."""
-        return next((day[0] for day in self.days_between(at, NEVER) if day), NEVER)
+        return next(self.firings_between(at, NEVER), NEVER)
 
-    def days_between(self, after: int, until: int) -> Iterator[list[int]]:
-        """The firings in (after, until], in a list for each day."""
+    def days_between(self, after: int, until: int) -> Iterator[Stretch]:
+        """The firings in (after, until], for each day that has some."""
         day, last_day = self._day_of(after), self._day_of(until)
         while day <= last_day:
-            firings = self._firings_on(day)
-            yield firings[bisect_right(firings, after) : bisect_left(firings, until + 1)]
+            midnight, times = self._firings_on(day)
+            first, stop = (
+                bisect_right(times, after - midnight),
+                bisect_right(times, until - midnight),
+            )
+            if first < stop:
+                yield midnight, times if stop - first == len(times) else times[first:stop]
             day += _DAY
+
+    def firings_between(self, after: int, until: int) -> Iterator[int]:
+        return (base + each for base, times in self.days_between(after, until) for each in times)
 
     def page(self, start: int, end: int) -> list[int]:
         """The firings in [start, end), with the one before them and the one after."""
-        inside = [firing for day in self.days_between(start - 1, end - 1) for firing in day]
-        return [self.floor(start - 1), *inside, self.next(end - 1)]
+        return [
+            self.floor(start - 1),
+            *self.firings_between(start - 1, end - 1),
+            self.next(end - 1),
+        ]
 
     def _day_of(self, at: int) -> date:
         try:
@@ -88,19 +102,19 @@ class Cron:
     def _midnight(self, day: date) -> int:
         return round(datetime.combine(day, time(), self._zone).timestamp() * 1000)
 
-    def _firings_on(self, day: date) -> list[int]:
+    def _firings_on(self, day: date) -> Stretch:
         start, end = self._midnight(day), self._midnight(day + _DAY)
         if end - start == _DAY_MS == start - self._midnight(day - _DAY):
             is_on = day.month in self._fields.months and self._fields.match_day(day)
-            return [start + offset for offset in self._times] if is_on else []
+            return start, self._times if is_on else ()
         firings: list[int] = []
         for moment in CronSim(self._expression, to_datetime(start - 1000).astimezone(self._zone)):
-            at = round(moment.timestamp() * 1000)
-            if at >= end:
+            at = round(moment.timestamp() * 1000) - start
+            if at >= end - start:
                 break
-            if at > (firings[-1] if firings else start - 1):
+            if at > (firings[-1] if firings else -1):
                 firings.append(at)
-        return firings
+        return start, firings
 
 
 def _parse(expression: str, as_given: str) -> CronSim:

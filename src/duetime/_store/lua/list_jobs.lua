@@ -2,7 +2,7 @@
 -- ARGV     1 {status, task, queue, rule_id, search}, 2 the cursor or "", 3 the size of the page
 -- Returns  [the next cursor or nil, each job's description (see reading)]
 -- flags: no-writes
-local MOST_EXAMINED, MOST_BYTES = 2000, 4 * 2 ^ 20
+local MOST_EXAMINED, MOST_BYTES = 1000, 4 * 2 ^ 20
 local filter, size = cmsgpack.unpack(ARGV[1]), tonumber(ARGV[3])
 local cursor = ARGV[2] == "" and {} or cmsgpack.unpack(ARGV[2])
 local next_item = lib.listing.open(filter.status, filter.queue, cursor)
