@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from benchmarks import chart
 from benchmarks.cell import Stalled
 from benchmarks.features import FEATURES
 from benchmarks.measures import MEASURES, Figures, settings_for
@@ -52,6 +53,8 @@ def main() -> None:
             keep_best(results[peer.name], figures)
             print(f"{peer.name}{label}: {outcome}", file=sys.stderr)
     print(f"\n{figures_table(results)}\n\n{targets_table(results)}")
+    if len(peers) == len(PEERS) and set(chart.PANELS) <= set(chosen.measures):
+        chart.draw(results)
 
 
 main()

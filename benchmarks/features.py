@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from benchmarks.cell import Cell, Stalled, open_cell, wait_for
 from benchmarks.measures import Figures, delayed, drain, percentile
 from benchmarks.peers import DEFAULT, DUETIME, WIDE
+from benchmarks.scale import inputs, tenfold
 from benchmarks.web import http_bulk, pages
 from duetime import App, Limit
 from duetime._store.clock import set_clock
@@ -186,6 +187,8 @@ FEATURES = {
         live_rules,
         lateness_under_load,
         idle,
+        tenfold,
+        inputs,
         pages,
         http_bulk,
     )

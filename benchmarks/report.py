@@ -149,6 +149,16 @@ TARGETS = [
     ),
     at_most("Of 100,000 rules of a minute, those with a gap", own("rules_with_gaps"), 0, ""),
     at_most("The worst page with a million jobs, against a thousand", own("page_cost_ratio"), 2),
+    at_most(
+        "Server time per job, with ten times the backlog", own("cost_backlog", "cost_base"), 1.25
+    ),
+    at_most("The same, with ten times the idle queues", own("cost_queues", "cost_base"), 1.25),
+    at_most("The same, with ten times the workers", own("cost_workers", "cost_base"), 1.25),
+    at_most(
+        "The same for 500 delayed jobs a second",
+        own("cost_timed_twenty_workers", "cost_timed_two_workers"),
+        1.25,
+    ),
     at_most("An idle worker's processor time", own("idle_percent"), 1, "%"),
     at_most("An idle worker's calls to the server", own("idle_calls"), 3, "/s"),
 ]

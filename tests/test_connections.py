@@ -264,3 +264,12 @@ def test_a_job_whose_data_is_gone_is_reported_and_holds_up_no_other(app, server,
     app.worker(concurrency=1).run(until_idle=True)
     assert behind.result(0) == 1
     assert f"Job {damaged.id} is skipped" in caplog.text
+
+
+def test_coroutines_that_enqueue_together_each_get_the_error():
+    task = App(f"redis://127.0.0.1:{free_port()}", request_timeout="50ms").task(name="t")(lambda: 1)
+
+    async def main():
+        return await asyncio.gather(*(task.aenqueue() for _ in range(5)), return_exceptions=True)
+
+    assert [type(each) for each in asyncio.run(main())] == [ServerUnavailable] * 5

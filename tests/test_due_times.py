@@ -8,6 +8,7 @@ import pytest
 
 from duetime import InvalidInput, JobFailed, current
 from duetime._worker import exchange
+from support.by_hand import HandWorker
 from support.waiting import wait_for_status, wait_until
 
 
@@ -157,3 +158,16 @@ def test_a_producer_moves_due_jobs_and_runs_none(app, stored):
     producer.stop()
     thread.join()
     assert (stored.members("due:0:default"), job.info().status) == ([], "ready")
+
+
+def test_one_worker_is_told_the_due_time_and_the_others_back_it_up(app, server, stored):
+    workers = [HandWorker(app) for _ in range(3)]
+    due = app.enqueue("t", delay="1h").info().due_at.timestamp()
+    told = []
+    for worker in (*workers, workers[0]):
+        server.client.hset(
+            stored.prefix + "meta", "skew", round((due - 0.45 - server.now()) * 1000)
+        )
+        worker.exchange(0)
+        told.append(round((worker.now_us + worker.wait_us) / 1000 - due * 1000))
+    assert told == [0, 4, 8, 0]

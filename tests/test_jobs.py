@@ -246,3 +246,23 @@ def test_cancel_stops_a_running_job(app, working):
             wait_for_status(job, "running")
             assert job.cancel()
             assert wait_for_status(job, "cancelled").attempts == 1
+
+
+def test_coroutines_that_enqueue_together_each_get_their_own_job(app):
+    task = app.task(name="t")(lambda n: n)
+
+    async def main():
+        keyed = task.using(key="k")
+        calls = [
+            asyncio.create_task((keyed if n > 2000 else task).aenqueue(n)) for n in range(2003)
+        ]
+        lost = asyncio.create_task(task.using(after="0" * 14).aenqueue(0))
+        await asyncio.sleep(0)
+        calls.pop(5).cancel()
+        with pytest.raises(NotFound):
+            await lost
+        return await asyncio.gather(*calls)
+
+    jobs = asyncio.run(main())
+    app.worker().run(until_idle=True)
+    assert [job.result(0) for job in jobs] == [*range(5), *range(6, 2002), 2001]

@@ -27,7 +27,7 @@ class HandWorker:
         )
         claims = dict(zip(reply.ids, reply.records, strict=True))
         self.held |= claims
-        self.cancels, self.wait_us = reply.cancels, reply.wait_us
+        self.cancels, self.now_us, self.wait_us = reply.cancels, reply.now_us, reply.wait_us
         if reply.wanted_pages:
             self._run(fill_pages(reply.wanted_pages))
         if reply.wanted_pages or reply.wait_us == 0:

@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from types import TracebackType
+from typing import cast
 
 from duetime._client.context import JobContext
 from duetime._model.control import Abort, Retry, Snooze
@@ -13,6 +15,8 @@ from duetime._worker.log import logger
 
 _MESSAGE_CHARACTERS = 2000
 _TRACEBACK_CHARACTERS = 16_000
+_STACKS_KEPT = 200
+_stacks: dict[tuple[tuple[str, int, int], ...], str] = {}
 
 
 class UnusableArguments(Abort):
@@ -68,7 +72,7 @@ def describe(error: BaseException) -> Problem:
     except BaseException:
         message = "<its __str__ raised>"
     try:
-        lines = traceback.format_exception(type(error), error, own_frames)
+        lines = _format(error, own_frames)
     except BaseException:
         lines = traceback.format_tb(own_frames)
     return (
@@ -76,6 +80,21 @@ def describe(error: BaseException) -> Problem:
         _storable(message, _MESSAGE_CHARACTERS),
         _storable("".join(lines), _TRACEBACK_CHARACTERS),
     )
+
+
+def _format(error: BaseException, frames: TracebackType | None) -> list[str]:
+    """Formatting frames takes longer than a retry, and failures repeat, so that part is kept."""
+    if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup) or not frames:
+        return traceback.format_exception(type(error), error, frames)
+    path, step = [], cast(TracebackType | None, frames)
+    while step:
+        path.append((step.tb_frame.f_code.co_filename, step.tb_lineno, step.tb_lasti))
+        step = step.tb_next
+    if (stack := _stacks.get(key := tuple(path))) is None:
+        if len(_stacks) >= _STACKS_KEPT:
+            _stacks.clear()
+        stack = _stacks[key] = "".join(traceback.format_tb(frames))
+    return ["Traceback (most recent call last):\n", stack, *traceback.format_exception_only(error)]
 
 
 def _storable(text: str, longest: int) -> str:

@@ -36,7 +36,10 @@ class Unreported:
                 for job_id in list(self.progress)
             ]
         report = Report(
-            completed[:count], results[:count], outcomes, self.tallies.take(not is_claiming)
+            completed[:count],
+            results[:count],
+            outcomes,
+            self.tallies.take(not is_claiming, is_in_a_hurry=not count),
         )
         del completed[:count], results[:count]
         return report

@@ -85,7 +85,7 @@ local keys = setmetatable({}, {
   end,
 })
 
-local meta = call("HMGET", KEYS[1], "format", "clock", "last_id", "tended_at", "skew")
+local meta = call("HMGET", KEYS[1], "format", "clock", "last_id", "tended_at", "skew", "timers")
 if meta[1] and tonumber(meta[1]) > FORMAT then
   return redis.error_reply("FORMAT " .. meta[1] .. " " .. FORMAT)
 end
@@ -103,6 +103,13 @@ local function stamp_format()
     meta[1] = FORMAT
     call("HSET", keys.meta, "format", FORMAT)
   end
+end
+
+-- Jobs that are about to start should not wait for chores, so then those are put off a little.
+local UPKEEP_EVERY = 100
+local function is_upkeep_due(is_in_a_hurry)
+  local since = real_now - (tended_at or 0)
+  return since < 0 or since >= (is_in_a_hurry and 2 or 1) * UPKEEP_EVERY
 end
 
 local lib, pending, savers = {}, {}, {}

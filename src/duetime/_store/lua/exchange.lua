@@ -18,7 +18,6 @@ if number == worker.exchange then
   -- A repeat after a lost reply: the same claims again, and nothing changes.
   batch.add(cmsgpack.unpack(call("HGET", worker.key, "last_claims")))
 else
-  local has_chores = lib.upkeep.run(worker_id)
   local kept = {}
   for _, outcome in ipairs(others) do
     if lib.outcomes.settle(worker, outcome) then kept[#kept + 1] = outcome[1] end
@@ -38,8 +37,9 @@ else
     "passed_over", string.format("%d", worker.passed_over),
     "last_claims", cmsgpack.pack(batch.ids)
   )
+  local has_chores = is_upkeep_due(#batch.ids > 0) and lib.upkeep.run(worker_id)
   commit()
-  wait_us = has_chores and 0 or lib.producer.wait_us()
+  wait_us = has_chores and 0 or lib.producer.wait_us(worker_id)
 end
 
 local cancels = call("SMEMBERS", worker.key .. ":cancels")

@@ -12,5 +12,5 @@ for _, id in ipairs(ARGV) do
   end
 end
 -- Heartbeats show that the server is in reach even while every event loop is blocked.
-if renewed > 0 then lib.upkeep.run() end
+if renewed > 0 and is_upkeep_due() then lib.upkeep.run() end
 return commit(renewed)

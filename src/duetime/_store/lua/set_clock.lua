@@ -8,5 +8,5 @@ else
   call("HSET", keys.meta, "clock", ARGV[1])
 end
 -- The next exchange does the upkeep, whatever has come due by the new time.
-if tended_at then call("HSET", keys.meta, "tended_at", math.min(tended_at, real_now - 100)) end
+if not is_upkeep_due(true) then call("HSET", keys.meta, "tended_at", real_now - 2 * UPKEEP_EVERY) end
 return "set"

@@ -2,6 +2,7 @@
 local producer = {}
 local lanes = lib.lanes
 local PROMOTE_BATCH = 250
+local POLL_US, FIRST_BACKUP_US, MOST_TIMERS = 500000, 4000, 8
 
 local function first_score(key)
   return tonumber(call("ZRANGE", key, "0", "0", "WITHSCORES")[2])
@@ -40,10 +41,28 @@ function producer.next_due()
   return job and item and math.min(job, item) or job or item
 end
 
--- The same in microseconds from now, or -1.
-function producer.wait_us()
+-- How many other workers have been told of this due time before this one.
+local function place_among_timers(due, worker_id)
+  local timers = meta[6] and cmsgpack.unpack(meta[6])
+  timers = timers and timers[1] == due and timers or { due }
+  for place = 2, #timers do
+    if timers[place] == worker_id then return place - 2 end
+  end
+  if #timers > MOST_TIMERS then return MOST_TIMERS end
+  timers[#timers + 1] = worker_id
+  call("HSET", keys.meta, "timers", cmsgpack.pack(timers))
+  return #timers - 2
+end
+
+-- The same in microseconds from now, or -1. If every idle worker woke for every job, a job would
+-- cost more the more workers there are. So one is on time, and the others back it up, ever later.
+function producer.wait_us(worker_id)
   local due = producer.next_due()
-  return due and math.max(due * 1000 - now_us, 0) or -1
+  if not due then return -1 end
+  local wait = math.max(due * 1000 - now_us, 0)
+  if wait == 0 or wait > POLL_US or test_clock or not worker_id then return wait end
+  local place = place_among_timers(due, worker_id)
+  return place == 0 and wait or wait + FIRST_BACKUP_US * 2 ^ (place - 1)
 end
 
 return producer

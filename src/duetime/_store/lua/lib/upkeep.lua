@@ -1,6 +1,5 @@
 -- Chores that any worker or producer does in passing, each in a bounded batch.
 local upkeep = {}
-local UPKEEP_EVERY = 100
 local SILENCE = 700 -- longer than an idle worker's poll
 local MOST_SPARED = 5 -- times in a row, or a dead worker could keep its jobs for ever
 local LANE_IDLE = 5000
@@ -88,8 +87,7 @@ end
 
 -- Returns whether work was left over, which the next call then takes up at once.
 function upkeep.run(caller_id)
-  local silence = real_now - (tended_at or real_now - UPKEEP_EVERY)
-  if silence >= 0 and silence < UPKEEP_EVERY then return false end
+  local silence = real_now - (tended_at or real_now)
   if silence > SILENCE then extend_leases(silence) end
   if silence < 0 then shorten_leases() end
 
@@ -103,7 +101,7 @@ function upkeep.run(caller_id)
   drop_idle_lanes()
   lib.once.sweep(BATCH)
   stamp_format()
-  call("HSET", keys.meta, "tended_at", more and real_now - UPKEEP_EVERY or real_now)
+  call("HSET", keys.meta, "tended_at", more and real_now - 2 * UPKEEP_EVERY or real_now)
   return more
 end
 
