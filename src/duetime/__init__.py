@@ -1,94 +1,24 @@
 """duetime: jobs on time, and rules with backfills, on Redis or Valkey."""
 
-from duetime._client.app import App
-from duetime._client.context import JobContext, current
-from duetime._client.group import Group
-from duetime._client.job import Job
-from duetime._client.listing import Listing
-from duetime._client.log_filter import JobLogFilter
-from duetime._client.rules import Rule
-from duetime._client.task import Call, Task
-from duetime._model.backfills import Schedule
-from duetime._model.control import Abort, Retry, Snooze
-from duetime._model.errors import (
-    Conflict,
-    DuetimeError,
-    InvalidInput,
-    JobFailed,
-    NotFound,
-    ServerUnavailable,
-)
-from duetime._model.limits import Limit
-from duetime._model.options import Retention
-from duetime._model.records import (
-    BackfillInfo,
-    Check,
-    CheckStatus,
-    Entry,
-    EntryStatus,
-    Gap,
-    GapReason,
-    GroupInfo,
-    GroupStatus,
-    JobError,
-    JobInfo,
-    JobStatus,
-    Mode,
-    Progress,
-    QueueInfo,
-    RecentRun,
-    RuleInfo,
-    RuleStatus,
-    Run,
-    WorkerInfo,
-)
-from duetime._model.stats import Histogram, Period, QueueTotals, Totals
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Abort",
-    "App",
-    "BackfillInfo",
-    "Call",
-    "Check",
-    "CheckStatus",
-    "Conflict",
-    "DuetimeError",
-    "Entry",
-    "EntryStatus",
-    "Gap",
-    "GapReason",
-    "Group",
-    "GroupInfo",
-    "GroupStatus",
-    "Histogram",
-    "InvalidInput",
-    "Job",
-    "JobContext",
-    "JobError",
-    "JobFailed",
-    "JobInfo",
-    "JobLogFilter",
-    "JobStatus",
-    "Limit",
-    "Listing",
-    "Mode",
-    "NotFound",
-    "Period",
-    "Progress",
-    "QueueInfo",
-    "QueueTotals",
-    "RecentRun",
-    "Retention",
-    "Retry",
-    "Rule",
-    "RuleInfo",
-    "RuleStatus",
-    "Run",
-    "Schedule",
-    "ServerUnavailable",
-    "Snooze",
-    "Task",
-    "Totals",
-    "WorkerInfo",
-    "current",
-]
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `duetime --help` and pytest's start do not wait for redis-py.
+if TYPE_CHECKING:
+    from duetime._exports import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("django", "testing", "web"):
+            return import_module(f"duetime.{name}")
+        if name == "__all__" or not name.startswith("_"):
+            exports = import_module("duetime._exports")
+            globals().update({each: vars(exports)[each] for each in (*exports.__all__, "__all__")})
+        if name not in globals():
+            raise AttributeError(f"module 'duetime' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

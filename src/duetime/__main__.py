@@ -1,3 +1,3 @@
-from duetime._cli.main import main
+from duetime._cli.start import start
 
-main()
+start()

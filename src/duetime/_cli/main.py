@@ -27,9 +27,9 @@ cli.add_typer(rules.cli, name="rule")
 cli.add_typer(backfill.cli, name="backfill")
 
 
-def main() -> None:
+def main(arguments: list[str], program: str = "duetime") -> None:
     try:
-        cli(prog_name="duetime")
+        cli(arguments, prog_name=program)
     except DuetimeError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -1,0 +1,38 @@
+"""The program's entry. It answers `--help` and `--version` without loading the commands."""
+
+import sys
+
+import duetime
+
+# A test keeps this in step with the commands themselves.
+OVERVIEW = """\
+Usage: duetime COMMAND [OPTIONS]
+
+Jobs on time, and rules with backfills, on Redis or Valkey.
+
+Commands:
+  dev        Run a private server, with its data in .duetime/, and a worker.
+  worker     Run an app's jobs in supervised worker processes.
+  producer   Only move due jobs and fire rules, for when workers scale to zero.
+  status     Show the queues, how late they are, and the workers.
+  job        Enqueue, inspect, cancel, retry and delete jobs.
+  queue      List, pause, resume and clear queues.
+  rule       Inspect and control rules.
+  backfill   Run rules over past windows.
+
+Options:
+  --version  Show the version.
+  --help     Show this. `duetime COMMAND --help` shows a command's options.
+"""
+
+
+def start() -> None:
+    arguments = sys.argv[1:]
+    if arguments in ([], ["--help"], ["-h"]):
+        print(OVERVIEW, end="")
+    elif arguments == ["--version"]:
+        print(f"duetime {duetime.__version__}")
+    else:
+        from duetime._cli.main import main
+
+        main(arguments)

@@ -1,0 +1,94 @@
+"""The public names, which `duetime` loads on first use."""
+
+from duetime._client.app import App
+from duetime._client.context import JobContext, current
+from duetime._client.group import Group
+from duetime._client.job import Job
+from duetime._client.listing import Listing
+from duetime._client.log_filter import JobLogFilter
+from duetime._client.rules import Rule
+from duetime._client.task import Call, Task
+from duetime._model.backfills import Schedule
+from duetime._model.control import Abort, Retry, Snooze
+from duetime._model.errors import (
+    Conflict,
+    DuetimeError,
+    InvalidInput,
+    JobFailed,
+    NotFound,
+    ServerUnavailable,
+)
+from duetime._model.limits import Limit
+from duetime._model.options import Retention
+from duetime._model.records import (
+    BackfillInfo,
+    Check,
+    CheckStatus,
+    Entry,
+    EntryStatus,
+    Gap,
+    GapReason,
+    GroupInfo,
+    GroupStatus,
+    JobError,
+    JobInfo,
+    JobStatus,
+    Mode,
+    Progress,
+    QueueInfo,
+    RecentRun,
+    RuleInfo,
+    RuleStatus,
+    Run,
+    WorkerInfo,
+)
+from duetime._model.stats import Histogram, Period, QueueTotals, Totals
+
+__all__ = [
+    "Abort",
+    "App",
+    "BackfillInfo",
+    "Call",
+    "Check",
+    "CheckStatus",
+    "Conflict",
+    "DuetimeError",
+    "Entry",
+    "EntryStatus",
+    "Gap",
+    "GapReason",
+    "Group",
+    "GroupInfo",
+    "GroupStatus",
+    "Histogram",
+    "InvalidInput",
+    "Job",
+    "JobContext",
+    "JobError",
+    "JobFailed",
+    "JobInfo",
+    "JobLogFilter",
+    "JobStatus",
+    "Limit",
+    "Listing",
+    "Mode",
+    "NotFound",
+    "Period",
+    "Progress",
+    "QueueInfo",
+    "QueueTotals",
+    "RecentRun",
+    "Retention",
+    "Retry",
+    "Rule",
+    "RuleInfo",
+    "RuleStatus",
+    "Run",
+    "Schedule",
+    "ServerUnavailable",
+    "Snooze",
+    "Task",
+    "Totals",
+    "WorkerInfo",
+    "current",
+]
