@@ -1,0 +1,32 @@
+from contextlib import asynccontextmanager
+
+from asgiref.sync import sync_to_async
+from django.db import connection
+
+from duetime import current
+from duetime.django import app
+from orders.models import Order
+
+connections_used = []
+
+
+@asynccontextmanager
+async def lifespan():
+    yield "the state"
+
+
+@app.task(retries=0)
+def look_up(order_id: int) -> tuple[str, str]:
+    email = Order.objects.get(pk=order_id).email
+    return email, current().state
+
+
+@app.task(retries=0)
+def query() -> None:
+    Order.objects.count()
+    connections_used.append(connection.connection)
+
+
+@app.task(retries=0)
+async def query_async() -> None:
+    await sync_to_async(query.__wrapped__)()

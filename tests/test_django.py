@@ -1,0 +1,100 @@
+"""The example project, run through its manage.py. Its own tests are in tests/apps/probes."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+MANAGE = ROOT / "examples/django_shop/manage.py"
+NEWEST = ROOT / ".venv-newest"
+
+
+@pytest.fixture
+def django_6():
+    if sys.version_info >= (3, 12):
+        return sys.executable
+    if not (NEWEST / "installed").exists():
+        pytest.skip("Django 6 needs Python 3.12+, which `make test` sets up where it can find one")
+    return NEWEST / "bin/python"
+
+
+@pytest.fixture
+def manage(spawn, server, namespace, tmp_path):
+    """From another folder, and with only the settings to say where the server is."""
+    settings = {"SHOP_URL": server.url, "SHOP_NAMESPACE": namespace}
+    unset = {"DUETIME_URL": "", "DUETIME_NAMESPACE": ""}
+
+    def start(*arguments, python=sys.executable):
+        command = [python, MANAGE, *arguments, "--settings", "probes.settings"]
+        return spawn(*command, env=settings | unset, cwd=tmp_path)
+
+    return start
+
+
+def output_of(process):
+    assert process.wait() == 0, process.output
+    return process.output
+
+
+def count_passed(process):
+    return int(re.search(r"Ran (\d+) tests?", output_of(process))[1])
+
+
+def test_plain_tasks(manage):
+    assert count_passed(manage("test", "orders", "probes.tests")) == 4
+
+
+def test_the_backend_for_django_tasks(manage, django_6):
+    assert count_passed(manage("test", "orders", "newsletter", "probes", python=django_6)) == 16
+
+
+def test_manage_py_runs_a_worker_and_the_other_commands(manage, app):
+    output_of(manage("migrate"))
+    worker = manage("duetime", "worker", "--concurrency", "2").wait_for_output("is ready")
+    job = app.enqueue("orders.tasks.remind", [1])
+    assert job.result(timeout=30) is None
+    shown = json.loads(output_of(manage("duetime", "job", "show", job.id, "--json")))
+    assert shown["status"] == "complete"
+    worker.popen.terminate()
+    assert worker.wait() == 0
+
+
+def test_manage_py_passes_on_errors_and_their_exit_code(manage):
+    process = manage("duetime", "job", "show", "123")
+    assert process.wait() == 2
+    assert process.output.startswith("Error: ")
+
+
+ENQUEUE = """
+from probes.framework.tasks import echo, usually_inline
+from support.waiting import wait_until
+
+for result in (echo.enqueue(7), usually_inline.using(backend="default").enqueue()):
+    wait_until(lambda: result.refresh() or result.is_finished)
+    print(result.return_value)
+"""
+
+
+def test_a_worker_process_runs_django_tasks(manage, django_6):
+    worker = manage("duetime", "worker", python=django_6).wait_for_output("is ready")
+    shell = manage("shell", "--no-imports", "--command", ENQUEUE, python=django_6)
+    assert output_of(shell).splitlines() == ["[[7], {}]", "moved"]
+    worker.popen.terminate()
+    assert worker.wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"namspace": "x"}, "Did you mean 'namespace'?"),
+        ("redis://:secret@localhost", "give a dict"),
+    ],
+)
+def test_a_bad_setting_is_named(spawn, setting, message):
+    code = f"from django.conf import settings; settings.configure(DUETIME={setting!r})"
+    process = spawn(sys.executable, "-c", f"{code}\nimport duetime\nduetime.django.app")
+    assert process.wait() == 1
+    assert message in process.output and "secret" not in process.output
