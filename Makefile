@@ -2,11 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/installed
+NEWEST := .venv-newest
+# uv cannot see behind pyenv's shims, so it is shown the versions themselves.
+UV := PATH="$$(printf '%s:' "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin)$$PATH" "$(BIN)/uv"
 
-.PHONY: test lint demo bench chaos soak test-servers clean
+.PHONY: test test-newest lint demo bench chaos soak test-servers clean
 
-test: lint
+test: lint $(NEWEST)/installed
 	"$(BIN)/pytest" --numprocesses 4 $(ARGS)
+
+test-newest: $(NEWEST)/installed
+	@test -e $< || { echo "There is no Python 3.12 or later."; exit 1; }
+	$(UV) pip install --quiet --python $(NEWEST) --requirement requirements-dev.txt
+	$(NEWEST)/bin/pytest --numprocesses 4 $(ARGS)
 
 lint: $(READY)
 	"$(BIN)/ruff" check .
@@ -41,5 +49,12 @@ $(READY): requirements-dev.txt pyproject.toml
 	"$(BIN)/python" -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
+# Django 6 needs Python 3.12 or later: the newest that is installed, else one that uv fetches.
+$(NEWEST)/installed: $(READY)
+	@newest=$$($(UV) python list '>=3.12' --only-installed | sed -n '1s/^cpython-\([0-9.]*\).*/\1/p'); \
+	if $(UV) venv --quiet --clear --python "$${newest:->=3.12}" $(NEWEST); then \
+	  $(UV) pip install --quiet --python $(NEWEST) --constraint requirements-dev.txt --editable ".[django]" && touch $@; \
+	else echo "There is no Python 3.12 or later, so the tests of Django 6 are skipped."; fi
+
 clean:
-	rm -rf "$(VENV)" .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf "$(VENV)" $(NEWEST) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
