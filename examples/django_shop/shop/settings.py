@@ -3,6 +3,7 @@ import secrets
 import django
 
 DEBUG = True
+TIME_ZONE = "UTC"
 SECRET_KEY = secrets.token_urlsafe()  # nothing here is signed for longer than a process lives
 ROOT_URLCONF = "shop.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
