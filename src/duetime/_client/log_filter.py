@@ -12,6 +12,7 @@ class JobLogFilter(logging.Filter):
     """
 
     def filter(self, record: logging.LogRecord) -> bool:
+        """Add the fields, and let every record through."""
         job = running_job.get()
         for name in ("job_id", "task", "attempt"):
             vars(record).setdefault(name, getattr(job, name, None))
