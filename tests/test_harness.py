@@ -19,7 +19,7 @@ START = datetime(2027, 1, 4, tzinfo=UTC)
 @pytest.fixture
 def app():
     """With no server of its own, so any call that missed the harness would fail."""
-    return App()
+    return App(replicas=1)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ Commands:
   worker     Run an app's jobs in supervised worker processes.
   producer   Only move due jobs and fire rules, for when workers scale to zero.
   status     Show the queues, how late they are, and the workers.
+  doctor     Check that the server is set up to keep jobs safe, and name each fix.
   job        Enqueue, inspect, cancel, retry and delete jobs.
   queue      List, pause, resume and clear queues.
   rule       Inspect and control rules.

@@ -97,6 +97,7 @@ class Harness:
     def _open(self, stack: ExitStack) -> None:
         app = self._app
         link = app._link.redirected(server_url(), f"test-{secrets.token_hex(8)}")
+        link.options = link.options._replace(replicas=0)  # the private server has none
         stack.callback(link.close)
         # By default, advancing a day would trim the results that the test is about to read.
         retention = _KEEP_ALL if app._retention == Retention() else app._retention
