@@ -11,9 +11,10 @@ Usage: duetime COMMAND [OPTIONS]
 Jobs on time, and rules with backfills, on Redis or Valkey.
 
 Commands:
-  dev        Run a private server, with its data in .duetime/, and a worker.
+  dev        Run a private server (its data is in .duetime/), a reloading worker and the dashboard.
   worker     Run an app's jobs in supervised worker processes.
   producer   Only move due jobs and fire rules, for when workers scale to zero.
+  web        Serve the dashboard, the HTTP API and /metrics.
   status     Show the queues, how late they are, and the workers.
   doctor     Check that the server is set up to keep jobs safe, and name each fix.
   job        Enqueue, inspect, cancel, retry and delete jobs.
