@@ -27,7 +27,7 @@ cli.add_typer(rules.cli, name="rule")
 cli.add_typer(backfill.cli, name="backfill")
 
 
-def main(arguments: list[str], program: str = "duetime") -> None:
+def main(arguments: list[str] | None = None, program: str = "duetime") -> None:
     try:
         cli(arguments, prog_name=program)
     except DuetimeError as error:
