@@ -290,3 +290,17 @@ def test_a_result_that_cannot_be_stored_fails_the_job_without_a_rerun(app, annot
     with pytest.raises(JobFailed, match="result cannot be stored") as failure:
         job.result(0)
     assert failure.value.info.attempts == 1
+
+
+def test_a_model_keeps_which_fields_were_set(app, make_app):
+    class Patch(pydantic.BaseModel):
+        name: str = ""
+        email: str | None = None
+        orders: list[Order] = []
+
+    sent = Patch(name="a", orders=[Order(total=Decimal(1))])
+    job = echo_task(app, Patch).enqueue(sent)
+    app.worker().run(until_idle=True)
+    assert job.result(0) == sent
+    assert job.result(0).model_dump(exclude_unset=True) == {"name": "a", "orders": [{"total": 1}]}
+    assert set(make_app().jobs.get(job.id).result(0)) == {"name", "email", "orders"}

@@ -50,6 +50,7 @@ CASES = [
     ("0 0 * * 0", "UTC", "2027-01-02T00:00", ["01-03T00:00"]),
     ("0 0 * * 7", "UTC", "2027-01-02T00:00", ["01-03T00:00"]),
     ("0 0 * * sun", "UTC", "2027-01-02T00:00", ["01-03T00:00"]),
+    ("0 0 * * sat-sun", "UTC", "2027-01-02T00:00", ["01-03T00:00", "01-09T00:00"]),
     ("@weekly", "UTC", "2027-01-02T00:00", ["01-03T00:00", "01-10T00:00"]),
     (
         "0 0 13 * 5",
@@ -116,6 +117,7 @@ def test_a_run_carries_local_offsets_and_a_bare_date_is_local_midnight(app, cloc
         ({}, "either every"),
         ({"every": "1d", "tz": "Europe/Berlin"}, "@daily"),
         ({"every": "1m", "jitter": "2m"}, "jitter"),
+        ({"cron": "* * * * *", "jitter": "2m"}, "jitter"),
         ({"every": "1m", "catch_up": "none"}, "catch_up"),
         ({"every": "1m", "overlap": "no"}, "True or False"),
         ({"evry": "1m"}, "Did you mean 'every'"),
@@ -162,4 +164,13 @@ def test_a_million_cron_windows_at_most(app):
         == 527_040
     )
     with pytest.raises(InvalidInput, match="million"):
-        app.backfills.plan({"rule_id": "r", "start": "1000-01-01", "end": "2021-01-01"})
+        app.backfills.plan({"rule_id": "r", "start": "2000-01-01", "end": "2021-01-01"})
+    with pytest.raises(InvalidInput, match="500 years"):
+        app.backfills.plan({"rule_id": "r", "start": "0223-01-01", "end": "2021-01-01"})
+
+
+@pytest.mark.parametrize("schedule", [{"cron": "@yearly"}, {"every": "10w"}])
+def test_a_window_cannot_begin_before_the_calendar(app, schedule):
+    app.rule(id="r", **schedule)(lambda: 1)
+    with pytest.raises(InvalidInput, match="before the year 1"):
+        app.backfills.start({"rule_id": "r", "start": "0001-01-02"}, align=True)

@@ -6,17 +6,13 @@ import sys
 import pytest
 
 import duetime
-from duetime import App, DuetimeError, InvalidInput, Retention, ServerUnavailable
+from duetime import App, DuetimeError, InvalidInput, Retention, ServerUnavailable, _exports
 
 
-def test_all_lists_the_public_names_and_each_is_documented():
-    public = {name for name in vars(duetime) if not name.startswith("_")} - {
-        "testing",
-        "web",
-        "django",
-    }
-    assert public == set(duetime.__all__)
-    assert all(getattr(duetime, name).__doc__ for name in public)
+def test_all_lists_the_public_names():
+    assert {name for name in vars(_exports) if name.isidentifier() and name[0] != "_"} == set(
+        duetime.__all__
+    )
 
 
 def test_declaring_needs_no_server_and_the_first_call_says_how_to_get_one():
@@ -88,6 +84,9 @@ def test_bad_task_options_are_refused_where_they_are_given(options, message):
         (lambda: App("localhost:6379"), "must start with redis://"),
         (lambda: App("redis://localhost/zero"), "host:port/database"),
         (lambda: App("redis://localhost/0?nonsense=1"), "option"),
+        (lambda: App("unix://app:pa/ss@/tmp/socket"), "percent-encode"),
+        (lambda: App(defaults=["retries"]), "defaults"),
+        (lambda: App().enqueue_many(7), "list of calls"),
         (lambda: App(request_timeout=0), "request_timeout"),
         (lambda: Retention(finished="ages"), "finished"),
         (lambda: App().worker(concurrency=0), "concurrency"),

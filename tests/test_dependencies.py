@@ -1,6 +1,6 @@
 import pytest
 
-from duetime import InvalidInput, JobFailed, NotFound
+from duetime import Conflict, InvalidInput, JobFailed, NotFound
 from duetime._store import enqueue
 from support.by_hand import HandWorker
 
@@ -104,3 +104,30 @@ def test_on_failure_gets_the_id_of_a_job_that_fails_for_good_or_expires(make_app
     app.task(name="typo", on_failure="reprot")(lambda: 1)
     with pytest.raises(InvalidInput, match="reprot"):
         app.worker().run()
+
+
+def test_a_retried_job_waits_for_its_parents_again(app, note, order):
+    parent = note.enqueue("parent")
+    child, crowded = (
+        note.using(after=parent, priority=1).enqueue("child"),
+        note.using(after=[parent, *app.enqueue_many([note.bind()] * 20)]).enqueue(),
+    )
+    parent.cancel()
+    with pytest.raises(Conflict, match="Retry that one first"):
+        child.retry()
+    parent.retry()
+    child.retry()
+    child.cancel()
+    child.retry()
+    with pytest.raises(Conflict, match="Enqueue it again"):
+        crowded.retry()
+    app.worker(concurrency=1).run(until_idle=True)
+    assert [label for label in order if label] == ["parent", "child"]
+
+
+def test_a_parent_is_not_retried_while_its_children_are_still_being_cancelled(app, note):
+    parent = note.enqueue()
+    app.enqueue_many([note.using(after=parent).bind()] * 2000)
+    parent.cancel()
+    with pytest.raises(Conflict, match="still being cancelled"):
+        parent.retry()

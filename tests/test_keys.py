@@ -129,3 +129,9 @@ def test_a_job_may_enqueue_its_own_follow_up_unless_it_is_cancelled(app, working
 def test_bad_key_options_are_refused(sync, options):
     with pytest.raises(InvalidInput, match="key"):
         sync.using(**options)
+
+
+def test_a_job_past_its_expiry_does_not_stand_for_a_new_one(app, sync, clock):
+    stale = sync.using(key="k", expires="1s").enqueue(1)
+    clock.advance("2s")
+    assert (sync.using(key="k").enqueue(2).info().args, stale.info().status) == ([2], "expired")

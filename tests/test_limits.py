@@ -181,3 +181,60 @@ def test_bad_limits_are_refused(make, message):
 )
 def test_spellings_of_a_rate(rate, period):
     assert Limit(rate=rate)._numbers == (0, 5, period)
+
+
+def claims_in_order(worker, count):
+    order = []
+    while len(order) < count:
+        order += worker.exchange(complete=list(worker.held)).values()
+    return order
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_queues_take_turns_at_a_limit_and_no_priority_starves(app, concurrency):
+    task = limited(app, concurrency=concurrency)
+    app.enqueue_many(task.using(queue=queue).bind() for queue in "abc" for _ in range(100))
+    app.enqueue_many([task.using(priority=-1, queue="low").bind()] * 100)
+    served = Counter(record.queue for record in claims_in_order(HandWorker(app), 120))
+    assert min(served[queue] for queue in "abc") >= 25
+    assert 1 <= served["low"] <= 12
+
+
+def test_a_lane_that_is_owed_a_permit_and_has_lost_its_worker_holds_up_nobody(app, clock):
+    task = limited(app, concurrency=1)
+    app.enqueue_many(task.using(queue=queue).bind() for queue in "ab" for _ in range(3))
+    both = HandWorker(app)
+    [(job_id, record)] = both.exchange().items()
+    both.exchange(0, complete=[job_id])
+    clock.advance("50ms")
+    assert len(HandWorker(app, queues=[record.queue]).exchange()) == 1
+
+
+def test_a_limited_suspect_keeps_its_permit_until_its_process_has_started(app):
+    suspect, *_ = app.enqueue_many([limited(app, concurrency=1).bind()] * 3)
+    for _ in range(2):
+        worker = HandWorker(app)
+        assert list(worker.exchange()) == [suspect.id]
+        worker.leave(crashed=True)
+    worker = HandWorker(app)
+    assert worker.exchange() == {}
+    suspect.cancel()
+    assert len(worker.exchange()) == 1
+
+
+def test_a_worker_that_does_not_know_a_task_uses_up_none_of_its_rate(app, make_app):
+    jobs = app.enqueue_many([limited(app, rate="2/h").bind()] * 2)
+    make_app().worker().run(until_idle=True)
+    app.worker().run(until_idle=True)
+    assert [job.info().status for job in jobs] == ["complete"] * 2
+
+
+@pytest.mark.parametrize("new_limit", [None, Limit(rate="100/s", per="tenant")])
+def test_a_deploy_frees_the_jobs_of_every_value(make_app, new_limit):
+    old, new = make_app(), make_app()
+    task = limited(old, rate="1/h", per="tenant")
+    old.enqueue_many(task.bind(tenant) for tenant in range(300) for _ in range(2))
+    old.worker().run(until_idle=True)
+    new.task(name="t", limit=new_limit)(lambda tenant: None)
+    new.worker().run(until_idle=True)
+    assert len(list(new.jobs.list(status="complete"))) == 600

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 
 import pytest
 
@@ -101,7 +102,7 @@ def test_a_job_that_blocks_the_loop_past_its_timeout_is_named_and_killed_alone(
 def test_a_process_that_holds_the_gil_past_a_timeout_is_killed(app, supervised):
     supervised()
     job = app.enqueue("sample.hang_with_the_gil")
-    assert wait_until(lambda: job.info().errors)[0].type == "TimeoutError"
+    assert "timed out" in wait_until(lambda: job.info().errors)[0].message
 
 
 def test_an_unsupervised_worker_says_that_it_can_only_wait(app, working, caplog):
@@ -125,3 +126,27 @@ def test_a_process_that_has_grown_is_replaced_when_its_jobs_are_done(app, superv
     assert held.result(30) == grown
     wait_until(lambda: not is_running(grown))
     assert "ERROR" not in worker.output
+
+
+def test_a_timeout_cancels_an_async_def_behind_a_plain_decorator(app):
+    job = app.task(name="t", timeout="20ms", retries=0)(lambda: asyncio.Event().wait()).enqueue()
+    app.worker().run(until_idle=True)
+    assert job.info().errors[0].type == "TimeoutError"
+
+
+def test_time_that_another_job_took_by_blocking_the_loop_is_no_timeout(app):
+    has_blocked = asyncio.Event()
+
+    @app.task(timeout="1s", retries=0)
+    async def innocent():
+        await has_blocked.wait()
+        await asyncio.sleep(0.01)
+
+    @app.task
+    async def blocker():
+        time.sleep(1.5)
+        has_blocked.set()
+
+    job, _ = innocent.enqueue(), blocker.enqueue()
+    app.worker().run(until_idle=True)
+    assert job.info().status == "complete"

@@ -247,3 +247,9 @@ def test_statistics_keep_a_bounded_number_of_queues(app):
     app.worker().run(until_idle=True)
     totals = {queue.name: queue.outcomes["complete"] for queue in app.stats.totals().queues}
     assert (len(totals), totals["(other)"]) == (51, 30)
+
+
+def test_a_paused_queue_stops_retries_at_once_too(app):
+    job = app.task(name="t", backoff=0)(lambda: app.queues.pause("default") or 1 / 0).enqueue()
+    app.worker().run(until_idle=True)
+    assert (job.info().status, job.info().attempts) == ("waiting", 1)

@@ -225,7 +225,7 @@ def test_redeclaring_changes_nothing_and_a_new_schedule_starts_at_its_next_bound
     work_at("10:20", "10:25", on=changed)
     assert (runs, len(list(app.rules.list()))) == (["report 09:25"], 1)
     work_at("10:30", on=changed)
-    assert (runs[1:], gaps_of(app, "report")) == (["report 10:30"], [])
+    assert (runs[1:], gaps_of(app, "report")) == (["report 10:30"], [("09:25", "10:15", "missed")])
 
 
 def test_windows_missed_before_a_change_of_schedule_stay_on_record(app, make_app, declare, work_at):
@@ -397,6 +397,7 @@ def test_a_paused_or_missing_upstream_rule_leaves_gaps(app, declare, runs, work_
         [("00:00", "01:00", "paused")],
         [("00:00", "01:00", "missed")],
     )
+    assert "'nowhere'" in app.rules.get("c").info().reason
 
 
 def test_cycles_are_refused(app, declare):
@@ -450,3 +451,81 @@ def test_async_twins(app, clock):
         await rule.adelete()
 
     asyncio.run(main())
+
+
+def test_a_pause_loses_no_window_that_closed_before_it(app, declare, runs, work_at, clock):
+    declare("r", every="1h", catch_up="all")
+    work_at("00:30")
+    clock.set(at("02:10"))
+    rule = app.rules.get("r")
+    rule.pause()
+    rule.resume()
+    work_at("02:10")
+    assert runs == ["r 01:00", "r 02:00"]
+    clock.set(at("03:10"))
+    rule.pause()
+    clock.set(at("04:10"))
+    assert gaps_of(app, "r") == [("02:00", "03:00", "missed"), ("03:00", "04:00", "paused")]
+
+
+def test_a_brief_pause_upstream_costs_its_follower_nothing(app, declare, runs, work_at):
+    declare("a", every="1h", delay="30m")
+    declare("b", every="1h", after="a")
+    work_at("00:01", "01:10")
+    app.rules.get("a").pause()
+    work_at("01:15")
+    app.rules.get("a").resume()
+    work_at("01:30")
+    assert (runs, gaps_of(app, "b")) == (["a 01:00", "b 01:00"], [])
+
+
+def test_fill_gaps_leaves_windows_whose_upstream_stays_a_gap(app, declare, runs, work_at):
+    declare("a", {"01:00"}, every="1h")
+    declare("b", every="2h", after="a")
+    work_at("00:01", "01:00")
+    app.rules.get("a").pause()
+    work_at("02:00")
+    assert [each.rule_id for each in app.backfills.fill_gaps().info().backfills] == ["a"]
+    app.backfills.get(next(iter(app.backfills.list())).id).cancel()
+    app.rules.get("a").resume()
+    work_at("02:30")
+    assert (runs, gaps_of(app, "b")) == ([], [("00:00", "02:00", "failed")])
+
+
+def test_gaps_that_cannot_be_filled_yet_are_not_called_none(app, make_app, declare, work_at):
+    declare("r", every="1h")
+    daily = make_app()
+    declare("r", on=daily, every="1d")
+    work_at("00:10")
+    work_at("03:10", on=daily)
+    with pytest.raises(Conflict, match="not closed"):
+        app.backfills.fill_gaps()
+
+
+def test_a_window_that_was_backfilled_does_not_become_a_gap(app, declare, clock):
+    declare("r", every="1h")
+    worker = HandWorker(app)
+    clock.set(at("01:00"))
+    [slow] = worker.exchange()
+    clock.set(at("02:10"))
+    app.backfills.start({"rule_id": "r", "start": at("00:00"), "end": at("02:00")}, concurrency=2)
+    worker.exchange(complete=list(worker.exchange()))
+    clock.set(at("04:10"))
+    worker.fail(slow)
+    assert gaps_of(app, "r") == [("02:00", "03:00", "missed")]
+
+
+def test_a_rule_of_another_version_keeps_no_worker_from_starting(app, make_app, declare):
+    new = make_app()
+    declare("x", every="1h", after="y")
+    declare("y", on=new, every="1h", after="x")
+    for version in (app, new, app):
+        HandWorker(version).leave()
+    assert [rule.id for rule in app.rules.list()] == ["x", "y"]
+
+
+def test_a_declared_rule_can_be_run_before_any_worker_has(app, declare, runs, clock):
+    declare("r", every="1h", live=False)
+    app.rules.get("r").run_now()
+    app.worker().run(until_idle=True)
+    assert runs == ["r 00:00"]

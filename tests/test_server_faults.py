@@ -115,6 +115,8 @@ def test_replicas_must_confirm_an_enqueue(make_app, server, tmp_path):
     app = make_app(replicas=1, request_timeout="1s")
     task = app.task(name="t")(lambda: 1)
     assert {check.name: check.status for check in app.doctor()}["replication"] == "error"
+    with pytest.raises(ServerUnavailable, match="only 0 of 1 replicas"):
+        task.enqueue()
     replica = Server(tmp_path / "replica", "--replicaof", "127.0.0.1", str(server.port))
     try:
         wait_until(lambda: is_in_sync(replica))
@@ -124,7 +126,7 @@ def test_replicas_must_confirm_an_enqueue(make_app, server, tmp_path):
         for enqueue in (task.enqueue, lambda: asyncio.run(task.aenqueue())):
             with pytest.raises(ServerUnavailable, match=r"outcome is unknown"):
                 enqueue()
-        assert app.queues.list()[0].ready == 3
+        assert app.queues.list()[0].ready == 4
     finally:
         replica.kill()
 

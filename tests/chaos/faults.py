@@ -31,6 +31,12 @@ class Faults:
     def _any_worker(self):
         return self._dice.randrange(len(self._fleet.workers))
 
+    def _busiest_worker(self):
+        with suppress(ServerUnavailable, ProcessLookupError, ValueError):
+            busiest = max(self._app.workers.list(), key=lambda worker: worker.running)
+            return [worker.pid for worker in self._fleet.workers].index(os.getpgid(busiest.pid))
+        return self._any_worker()
+
     def _linger(self):
         time.sleep(self._dice.uniform(0.1, 0.6))
 
@@ -68,7 +74,7 @@ class Faults:
         self._fleet.note_harm(index, since)
 
     def cut_off_worker(self):
-        index, since = self._any_worker(), time.time()
+        index, since = self._busiest_worker(), time.time()
         self._proxies[index].is_refusing = True
         self._proxies[index].cut_open_connections()
         time.sleep(PAST_THE_LEASE)

@@ -63,7 +63,7 @@ class Load:
             [
                 call("plain", 0.02, failures=dice.randint(0, 2), priority=dice.randint(-2, 2)),
                 call("plain", delay=dice.uniform(0.01, 2), queue=dice.choice(["a", "b", "x{y}z"])),
-                call("plain", dice.uniform(0, 0.3)),
+                call("plain", dice.uniform(0, 1)),
                 call("threaded", 0.005),
                 call("limited", 0.01, failures=dice.randint(0, 1)),
                 call("rated"),

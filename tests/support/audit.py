@@ -70,11 +70,12 @@ class Namespace:
         is_telling = any(item.startswith("links") for item in self.members("agenda"))
         assert is_telling or {link[:14] for link in self.members("links")} <= unfinished
 
-        claims = sum(len(self.members(key)) for key in keys if key.endswith(":claims"))
+        holders = [key for key in keys if key.endswith(":claims") or "\tsuspect\t" in key]
+        claims = sum(len(self.members(key)) for key in holders)
         for name, bucket in self.values("buckets").items():
-            running, _started, gates, *_ = unpack_all(bucket, 6)
+            running, _started, gates, *_ = unpack_all(bucket, 7)
             assert 0 <= running <= claims
-            for lane, (let_in, held) in (gates or {}).items():
+            for lane, (let_in, held, *_) in (gates or {}).items():
                 assert held == len(self.members(f"pen:{name}\t{lane}"))
                 assert 0 <= let_in <= len(self.members(f"ready:{lane}"))
 
@@ -101,7 +102,7 @@ class Namespace:
         for name, bucket in self.values("buckets").items():
             owned |= {
                 f"starts:{name}",
-                *(f"pen:{name}\t{lane}" for lane in unpack_all(bucket, 6)[2]),
+                *(f"pen:{name}\t{lane}" for lane in unpack_all(bucket, 7)[2]),
             }
         return keys - owned
 

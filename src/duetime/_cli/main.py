@@ -1,5 +1,6 @@
 """The `duetime` command."""
 
+import io
 import sys
 
 import typer
@@ -28,6 +29,8 @@ cli.add_typer(backfill.cli, name="backfill")
 
 
 def main(arguments: list[str] | None = None, program: str = "duetime") -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks some characters
     try:
         cli(arguments, prog_name=program)
     except DuetimeError as error:

@@ -69,6 +69,8 @@ class App:
             namespace = os.environ.get("DUETIME_NAMESPACE") or "duetime"
         if not (lifespan is None or callable(lifespan)):
             raise InvalidInput("lifespan: give a function that returns an async context manager.")
+        if not isinstance(defaults, Mapping | None):
+            raise InvalidInput(f"defaults: give a dict of task options, not {brief(defaults)}.")
         if not isinstance(retention, Retention | None):
             raise InvalidInput(f"retention: give a Retention(...), not {brief(retention)}.")
         timeout = duration_millis(request_timeout, "request_timeout", 10) / 1000
@@ -246,6 +248,8 @@ class App:
         return self._by_name.bind(template, {"args": args, "kwargs": kwargs, **options})
 
     def _bind_all(self, calls: Iterable[Call[R] | NamedCall]) -> Operation[list[Call[R]]]:
+        if not isinstance(calls, Iterable):
+            raise InvalidInput(f"enqueue_many takes a list of calls, not {brief(calls)}.")
         bound: list[Call[R]] = []
         templates: dict[str, JobTemplate] = {}
         for call in calls:

@@ -9,11 +9,11 @@ from duetime._client.group import Group
 from duetime._client.listing import LARGEST_PAGE, Listing
 from duetime._model.backfills import Schedule
 from duetime._model.errors import InvalidInput, NotFound
-from duetime._model.instants import instant_millis
+from duetime._model.filling import plan_filling
 from duetime._model.names import check_choice, check_flag, check_integer, check_known, check_name
-from duetime._model.planning import MOST_RULES, BackfillRequest, Planned, Requests, plan_rule
-from duetime._model.records import GapReason, GroupInfo, Mode
-from duetime._model.rules import RuleDefinition, check_rule_id
+from duetime._model.planning import BackfillRequest, Planned, Requests
+from duetime._model.records import Gap, GroupInfo, Mode
+from duetime._model.rules import RuleDefinition, RuleFields, check_rule_id
 from duetime._store import backfills, rules
 from duetime._store.backfills import GroupHead
 from duetime._store.requests import Operation, Page
@@ -147,20 +147,29 @@ class Backfills:
     def _fill_gaps(
         self, rule_ids: Sequence[str] | None, mode: str, options: GroupOptions
     ) -> Operation[Group | None]:
-        head, planned = _group_head(mode, options), []
-        if rule_ids is None:
-            cursor: str | None = ""
-            while cursor is not None:
-                page = yield from rules.list_rule_ids("", cursor, LARGEST_PAGE)
-                planned += yield from _plan_gaps(page.items, must_exist=False)
-                cursor = page.cursor
-        else:
-            given = [rule_ids] if isinstance(rule_ids, str) else rule_ids
-            planned += yield from _plan_gaps(
-                [*dict.fromkeys(map(check_rule_id, given))], must_exist=True
+        head = _group_head(mode, options)
+        is_one = isinstance(rule_ids, str)
+        named = (
+            None if rule_ids is None else [*map(check_rule_id, [rule_ids] if is_one else rule_ids)]
+        )
+        gapped: dict[str, tuple[RuleFields, Sequence[Gap]]] = {}
+        cursor: str | None = ""
+        while cursor is not None:
+            page = (
+                (yield from rules.list_rule_ids("", cursor, LARGEST_PAGE))
+                if named is None
+                else Page(named)
             )
-        if len(planned) > MOST_RULES:
-            raise InvalidInput(f"{len(planned):,} rules have gaps. Name {MOST_RULES:,} at most.")
+            now, stored = yield from rules.read_rules(page.items, with_gaps=True)
+            gapped |= {
+                each: (rule.definition.fields, rule.gaps)
+                for each, rule in stored.items()
+                if rule.gaps
+            }
+            cursor = page.cursor
+        if missing := [each for each in named or () if each not in stored]:
+            raise rules.no_rule(missing[0])
+        planned = plan_filling(gapped, now)
         return (yield from self._store(head, planned, ())) if planned else None
 
     def _get(self, group_id: str | uuid.UUID) -> Operation[Group]:
@@ -175,19 +184,3 @@ class Backfills:
             with suppress(NotFound):  # dropped meanwhile
                 infos.append((yield from Group(self._app, group_id)._info()))
         return Page(infos, page.cursor)
-
-
-def _plan_gaps(rule_ids: Sequence[str], must_exist: bool) -> Operation[list[Planned]]:
-    now, stored = yield from rules.read_rules(rule_ids, with_gaps=True)
-    planned = []
-    for rule_id in rule_ids:
-        if rule := stored.get(rule_id):
-            gaps = [gap for gap in rule.gaps if gap.reason is not GapReason.PAUSED]
-            spans = [(instant_millis(g.start, "start"), instant_millis(g.end, "end")) for g in gaps]
-            with suppress(InvalidInput):  # no gap, or none whose windows have closed
-                planned.append(
-                    plan_rule(rule.definition.fields, spans, True, now, may_overlap=True)
-                )
-        elif must_exist:
-            raise rules.no_rule(rule_id)
-    return planned

@@ -1,5 +1,6 @@
 """The attempt that is running, as its task sees it."""
 
+from concurrent.futures import Future
 from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
@@ -35,6 +36,8 @@ class JobContext(msgspec.Struct, eq=False):
     cancelled: bool = False
     _has_timed_out: bool = False
     _is_over: bool = False
+    _may_be_extended: bool = True
+    _awaited: "Future[Any] | None" = None  # the coroutine that its thread waits for
     _duration: float = 0
 
     def __repr__(self) -> str:

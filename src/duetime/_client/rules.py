@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from duetime._client.job import Job
 from duetime._client.listing import Listing, whole
 from duetime._client.task import AnyTask, Task
-from duetime._model.errors import InvalidInput, brief
+from duetime._model.errors import InvalidInput, NotFound, brief
 from duetime._model.fidelity import Unfit
 from duetime._model.instants import to_datetime
 from duetime._model.names import check_known, check_name
@@ -102,6 +102,16 @@ class Rule:
         )
 
 
+def _reason(rule: StoredRule) -> str | None:
+    if rule.state.is_dormant:
+        return "no worker has declared it yet"
+    if rule.absent_upstream and rule.definition.fields.live and not rule.state.paused:
+        return (
+            f"every window is a gap: it runs after {rule.absent_upstream!r}, which is no live rule"
+        )
+    return rule.state.paused
+
+
 def _describe(app: "App", rule: StoredRule) -> RuleInfo:
     fields, state = rule.definition.fields, rule.state
     is_live = fields.live and not state.is_dormant
@@ -130,7 +140,7 @@ def _describe(app: "App", rule: StoredRule) -> RuleInfo:
         declared_in_code=bool(state.owner or state.is_dormant),
         status=status,
         paused=bool(state.paused),
-        reason="no worker has declared it yet" if state.is_dormant else state.paused,
+        reason=_reason(rule),
         created_at=to_datetime(state.created_at),
         next_run_at=to_datetime(fields.next(state.cursor) + fields.delay)
         if status is RuleStatus.ACTIVE
@@ -223,7 +233,12 @@ class Rules:
 
     def _get(self, rule_id: str) -> Operation[Rule]:
         rule = Rule(self._app, check_rule_id(rule_id))
-        yield from rule._read()
+        try:
+            yield from rule._read()
+        except NotFound:
+            if not (declared := self._app._registry.rules.get(rule.id)):
+                raise
+            yield from rules.put_rule(declared, is_dormant=True)  # before any worker has run
         return rule
 
     def _page(self, prefix: str, cursor: str | None, size: int) -> Operation[Page[RuleInfo]]:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias, overload
 
 from duetime._model.cron import Stretch, cron_of
@@ -44,15 +45,16 @@ class Failure(NamedTuple):
 class Windows:
     """The ends of the windows in some ranges, oldest first."""
 
-    def __init__(self, timing: Timing, ranges: Sequence[Range]) -> None:
+    def __init__(
+        self, every: int | None, cron: str | None, tz: str | None, ranges: Sequence[Range]
+    ) -> None:
         self._stretches: list[Stretch] = []
         self._firsts = [0]  # the index at which each stretch begins, and then the length
         for start, end in ranges:
-            every = timing.every
             for stretch in (
                 [(start, range(every, end - start + 1, every))]
                 if every
-                else cron_of(timing.cron, timing.tz).days_between(start, end)
+                else cron_of(cron, tz).days_between(start, end)
             ):
                 self._stretches.append(stretch)
                 self._firsts.append(self._firsts[-1] + len(stretch[1]))
@@ -68,6 +70,14 @@ class Windows:
         which = bisect_right(self._firsts, index) - 1
         base, times = self._stretches[which]
         return base + times[index - self._firsts[which]]
+
+
+_remembered_windows = lru_cache(maxsize=32)(Windows)  # a page asks for the same ones each second
+
+
+def windows_of(timing: Timing, ranges: Sequence[Range]) -> Windows:
+    make = _remembered_windows if timing.cron else Windows
+    return make(timing.every, timing.cron, timing.tz, tuple(ranges))
 
 
 class Headway(NamedTuple):

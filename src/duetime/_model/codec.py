@@ -10,36 +10,26 @@ import msgspec
 
 from duetime._model.errors import brief
 from duetime._model.fidelity import ATOMS, Comparison, Unfit
+from duetime._model.pydantic_models import UNSET, drop_notes, dump_model, is_model, load_model
 
 LARGEST = 8 * 2**20
 NIL = b"\xc0"
 
 
-def _is_pydantic(kind: object) -> bool:
-    return hasattr(kind, "model_validate") and hasattr(kind, "model_dump")
-
-
 def _encode_other(value: Any) -> Any:
     if isinstance(value, PurePath):
         return str(value)
-    if _is_pydantic(type(value)):
-        from pydantic_core import to_jsonable_python
-
-        return _as_builtins(value.model_dump(by_alias=False, round_trip=True), to_jsonable_python)
+    if is_model(type(value)):
+        return dump_model(value)
     raise TypeError(f"a {type(value).__name__} cannot travel as data")
 
 
 def decode_other(kind: Any, value: Any) -> Any:
-    if _is_pydantic(kind):
-        return kind.model_validate(value, strict=False, by_alias=True, by_name=True)
+    if is_model(kind):
+        return load_model(kind, value)
     if isinstance(kind, type) and issubclass(kind, PurePath):
         return kind(value)
     return value  # msgspec then refuses it unless it is an instance of `kind`
-
-
-def _as_builtins(value: object, hook: Callable[[Any], Any]) -> Any:
-    """Spells datetimes as text, which keeps the offset that a MessagePack timestamp drops."""
-    return msgspec.to_builtins(value, builtin_types=(bytes,), enc_hook=hook)
 
 
 pack = msgspec.msgpack.Encoder(enc_hook=_encode_other).encode
@@ -103,9 +93,13 @@ class Codec:
         problems = []
         for decode in self._decoders:
             try:
-                return decode(data)
+                value = decode(data)
             except Exception as error:  # so may a validator of the user's
                 problems.append(error)
+            else:
+                if isinstance(value, dict | list) and UNSET.encode() in bytes(data):
+                    drop_notes(value)
+                return value
         raise Unfit("; ".join(map(str, problems))) from problems[-1]
 
     def _compare(self, value: object, data: bytes) -> Comparison:
@@ -116,8 +110,11 @@ class Codec:
         return comparison
 
     def _with_offsets(self, value: object) -> bytes | None:
+        """Spells datetimes as text, which keeps the offset that a MessagePack timestamp drops."""
         try:
-            data = encode_unchecked(_as_builtins(value, _encode_other))
+            data = encode_unchecked(
+                msgspec.to_builtins(value, builtin_types=(bytes,), enc_hook=_encode_other)
+            )
             self._compare(value, data)
         except (Unfit, TypeError):  # where nothing says that it is a datetime, it arrives in UTC
             return None

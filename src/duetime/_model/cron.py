@@ -1,9 +1,11 @@
 """Cron schedules: when they fire, in ms since the epoch."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
+from itertools import islice, pairwise
 from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
@@ -45,7 +47,10 @@ class Cron:
     """Works a local day at a time, and leaves the days around a clock change to cronsim."""
 
     def __init__(self, expression: str, tz: str) -> None:
-        self._expression = _ALIASES.get(expression.lower(), expression)
+        # Sunday is both 0 and 7, and a range has to end on the second.
+        self._expression = re.sub(
+            r"(?<!sun)-sun\b", "-7", _ALIASES.get(expression.lower(), expression.lower())
+        )
         self._zone = zone_named(tz)
         self._fields = _parse(self._expression, expression)
         hours, minutes = sorted(self._fields.hours), sorted(self._fields.minutes)
@@ -81,6 +86,13 @@ class Cron:
 
     def firings_between(self, after: int, until: int) -> Iterator[int]:
         return (base + each for base, times in self.days_between(after, until) for each in times)
+
+    def shortest_window(self) -> int:
+        """Among its first few firings, clock changes aside."""
+        firings = islice(
+            cron_of(self._expression, "UTC").firings_between(0, NEVER), len(self._times) + 7
+        )
+        return min(later - earlier for earlier, later in pairwise(firings))
 
     def page(self, start: int, end: int) -> list[int]:
         """The firings in [start, end), with the one before them and the one after."""

@@ -31,14 +31,16 @@ class Comparison:
                 f"the {kind.__name__} {brief(sent)} would arrive as {type(arrived).__name__}; "
                 "annotate it with its exact type"
             )
-        if kind in ATOMS or kind is Decimal:
+        if kind is Decimal:
+            is_same = str(sent) == str(arrived)
+        elif kind in ATOMS:
             is_same = sent == arrived or repr(sent) == repr(arrived)  # NaN is not equal to itself
         elif kind is datetime:
             is_same = self._is_same_instant(sent, arrived)
-        elif (parts := _parts(sent)) is None:
+        elif (parts := parts_of(sent)) is None:
             is_same = sent == arrived
         else:
-            is_same = self._check_parts(parts, _parts(arrived) or (), depth + 1)
+            is_same = self._check_parts(parts, parts_of(arrived) or (), depth + 1)
         if not is_same:
             raise Unfit(f"{brief(sent)} would arrive as {brief(arrived)}")
 
@@ -67,7 +69,7 @@ class Comparison:
 _SERVES_FOR = {(int, float), (tuple, list)}
 
 
-def _parts(value: Any) -> Collection[Any] | None:
+def parts_of(value: Any) -> Collection[Any] | None:
     """The members of a container or record, in an order that survives the codec."""
     if isinstance(value, list | tuple):
         return value

@@ -10,7 +10,7 @@ Instant: TypeAlias = datetime | str
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
-_EARLIEST = (datetime(1, 1, 2, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+EARLIEST = (datetime(1, 1, 2, tzinfo=UTC) - _EPOCH) // _MILLISECOND
 _LATEST = (datetime(9999, 12, 31, tzinfo=UTC) - _EPOCH) // _MILLISECOND
 
 
@@ -38,7 +38,7 @@ def instant_millis(value: object, name: str, date_zone: tzinfo | None = None) ->
             f'"{local}+01:00", or datetime(..., tzinfo=ZoneInfo("Europe/Warsaw")).'
         )
     millis = -((_EPOCH - moment) // _MILLISECOND)
-    if not _EARLIEST <= millis <= _LATEST:
+    if not EARLIEST <= millis <= _LATEST:
         raise InvalidInput(f"{name}: give a time between 0001-01-02 and 9999-12-31.")
     return millis
 

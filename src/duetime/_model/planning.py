@@ -5,9 +5,9 @@ from datetime import UTC, tzinfo
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-from duetime._model.backfills import Range, Windows
+from duetime._model.backfills import Range, Windows, windows_of
 from duetime._model.errors import InvalidInput, brief
-from duetime._model.instants import format_instant, instant_millis, to_datetime
+from duetime._model.instants import EARLIEST, format_instant, instant_millis, to_datetime
 from duetime._model.names import check_known, suggest
 from duetime._model.rules import RuleFields, check_no_cycle, check_rule_id
 
@@ -15,7 +15,12 @@ Requests: TypeAlias = Iterable[Mapping[str, Any]] | Mapping[str, Any]
 
 MOST_RULES = MOST_RANGES_PER_RULE = 10_000
 MOST_RANGES = 1_000_000
+_MOST_CRON_YEARS, _YEAR_MS = 500, 31_557_600_000  # cron windows are counted a day at a time
 _ADVISED_PROBLEMS = 10  # advice is slow to find, and by then it has been given
+
+
+class NothingClosed(InvalidInput):
+    """A span has no window that can run yet."""
 
 
 class Planned(NamedTuple):
@@ -25,7 +30,10 @@ class Planned(NamedTuple):
     start: int
     end: int
     ranges: list[Range]
-    windows: Windows
+
+    @property
+    def windows(self) -> Windows:
+        return windows_of(self.rule, self.ranges)
 
 
 def _show(millis: int) -> str:
@@ -94,14 +102,28 @@ def plan_rule(
             raise InvalidInput(
                 f"its windows overlap each other at {_show(start)}. Join those ranges."
             )
+    if ranges and ranges[0][0] < EARLIEST:
+        raise InvalidInput("its first window would begin before the year 1. Give a later start.")
     if not ranges:
-        raise InvalidInput(
+        raise NothingClosed(
             f"no window has closed yet: it is {_show(now)}, and the rule runs by {rule.interval}. "
             "Give an earlier start."
         )
     start = ranges[0][0] if align else min(start for start, _ in spans)
     end = max(ranges[-1][1] if end is None else end for _, end in spans)
-    return Planned(rule, start, end, ranges, Windows(rule, ranges))
+    return Planned(rule, start, end, ranges)
+
+
+def check_cron_years(planned: Iterable[Planned]) -> None:
+    distinct = {(p.rule.cron, p.rule.tz, tuple(p.ranges)) for p in planned if p.rule.cron}
+    if (
+        sum(end - start for *_, ranges in distinct for start, end in ranges)
+        > _MOST_CRON_YEARS * _YEAR_MS
+    ):
+        raise InvalidInput(
+            f"The different cron schedules of a request may span {_MOST_CRON_YEARS} years in all. "
+            "Check the dates, or split it."
+        )
 
 
 class BackfillRequest:
@@ -148,6 +170,12 @@ class BackfillRequest:
                 planned.append(plan_rule(rule, parsed, align, now))
             except InvalidInput as error:
                 self._refuse(number, rule_id, error)
+        check_cron_years(planned)
+        for each in planned:
+            try:
+                len(each.windows)
+            except InvalidInput as error:
+                self._refuse(self._items[each.rule.id][0], each.rule.id, error)
         if self._problems:
             lines = [line for _, line in sorted(self._problems)]
             raise InvalidInput("\n  ".join(["The backfill was not started.", *lines]))

@@ -94,10 +94,13 @@ def _timing(every: object, cron: object, tz: object) -> Timing:
     if (every is None) == (cron is None):
         raise InvalidInput('A rule takes either every="1h" or cron="0 6 * * *".')
     if cron is not None:
-        expression, zone = check_expression(cron), str(zone_named(getattr(tz, "key", tz)))
+        expression, zone = (
+            check_expression(cron),
+            str(zone_named("UTC" if tz is UTC else getattr(tz, "key", tz))),
+        )
         span = cron_of(expression, zone).page_span
         return Timing(interval=expression, cron=expression, tz=zone, page_span=span)
-    if tz != "UTC":
+    if tz not in ("UTC", UTC):
         raise InvalidInput(
             "tz goes with cron: every counts elapsed time, whatever the clocks do. "
             'For each local day, use cron="@daily".'
@@ -125,8 +128,8 @@ def define_rule(
 ) -> RuleDefinition:
     timing = _timing(options.get("every"), options.get("cron"), options.get("tz", "UTC"))
     jitter = duration_millis(options.get("jitter", 0), "jitter")
-    if timing.every and jitter > timing.every:
-        raise InvalidInput("jitter: more than `every` would make the rule miss windows.")
+    if jitter and jitter > (timing.every or cron_of(timing.cron, timing.tz).shortest_window()):
+        raise InvalidInput("jitter: more than a window's length would make the rule miss windows.")
     if len(params) > _PARAMS_BYTES:
         raise InvalidInput(f"params: they may take {_PARAMS_BYTES:,} bytes, not {len(params):,}.")
     fields = RuleFields(

@@ -28,7 +28,7 @@ _CONNECTIONS: dict[str, tuple[Any, Any]] = {
 # These are duetime's to set, or belong to a pool that it does not use.
 _RESERVED_OPTIONS = {
     *("connection_class", "decode_responses", "health_check_interval", "max_connections"),
-    *("protocol", "retry_on_error", "retry_on_timeout", "timeout"),
+    *("protocol", "encoding", "retry", "retry_on_error", "retry_on_timeout", "timeout"),
     *("socket_connect_timeout", "socket_timeout"),
 }
 _SERVER_PORT, _SENTINEL_PORT = 6379, 26379
@@ -75,7 +75,11 @@ class Address:
             options: dict[str, Any] = dict(redis.asyncio.connection.parse_url(plain_url))
         except ValueError:  # its text may quote the password
             raise InvalidInput(f"The server's URL cannot be read. {_ENCODE_IT}") from None
-        has_stray_path = known != "unix" and path.strip("/") and not path.strip("/").isdigit()
+        has_stray_path = (
+            hosts or (at and "@" in path)
+            if known == "unix"
+            else path.strip("/") and not path.strip("/").isdigit()
+        )
         if (
             has_stray_path
             or parts.fragment
@@ -83,7 +87,8 @@ class Address:
             or self.service == ""
         ):
             ending = "host:port,host:port/service" if self.service is not None else "host:port"
-            raise InvalidInput(f"The server's URL must end in {ending}/database. {_ENCODE_IT}")
+            form = "unix:///path/to/socket" if known == "unix" else f"{scheme}://{ending}/database"
+            raise InvalidInput(f"The server's URL must be like {form}. {_ENCODE_IT}")
 
         self.host: str = options.get("host", "localhost")
         self._classes = _CONNECTIONS[known]

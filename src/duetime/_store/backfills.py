@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec.msgpack import decode
 
-from duetime._model.backfills import Backfill, Failure, Headway, Range, Schedule, Windows
+from duetime._model.backfills import Backfill, Failure, Headway, Range, Schedule, windows_of
 from duetime._model.cron import NEVER
 from duetime._model.errors import Conflict, InvalidInput, NotFound, brief
 from duetime._model.planning import Planned
@@ -62,7 +62,7 @@ class StoredGroup(NamedTuple):
             out={at: (job_id, job_id in self.running_jobs) for job_id, at in backfill.out},
             is_cancelled=self.head.status is GroupStatus.CANCELLED,
         )
-        return Schedule(backfill.interval, Windows(backfill, ranges), headway)
+        return Schedule(backfill.interval, windows_of(backfill, ranges), headway)
 
 
 def _no_group(group_id: str) -> NotFound:
@@ -85,13 +85,14 @@ def start_group(
     places = {each.rule.id: f"{number:05d}" for number, each in enumerate(planned, 1)}
     backfills: list[Backfill] = []
     ranges: list[Range] = []
-    for rule, start, end, its_ranges, windows in planned:
+    for each in planned:
+        rule, start, end, its_ranges = each
         backfills.append(
             Backfill(
                 rule=rule.id,
                 start=start,
                 end=end,
-                total=len(windows),
+                total=len(each.windows),
                 after=[places[rule_id] for rule_id in rule.after if rule_id in places],
                 first_range=len(ranges),
                 ranges=len(its_ranges),

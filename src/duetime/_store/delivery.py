@@ -1,5 +1,6 @@
 """One request's way to the server: what to send, how long to wait, and when to send it again."""
 
+import re
 import secrets
 import time
 from collections.abc import Callable
@@ -31,10 +32,6 @@ class Forbidden(DuetimeError):
     """The server does not let this user run a command."""
 
 
-class _TooFewReplicas(exceptions.RedisError):
-    pass
-
-
 class Line:
     """A connection that carries one request at a time, and numbers them for their receipts."""
 
@@ -51,6 +48,7 @@ class Delivery:
 
     __slots__ = (
         "_began",
+        "_confirmed",
         "_failures",
         "_is_in_doubt",
         "_is_sent",
@@ -64,6 +62,7 @@ class Delivery:
     def __init__(self, request: Request, target: Target, line: Line, began: float) -> None:
         self._request, self._target, self._line, self._began = request, target, line, began
         self._failures = 0
+        self._confirmed: int | None = None
         self._with_source = self._is_sent = self._is_in_doubt = False
         self.replicas = (
             target.options.replicas if request.script and request.script.takes_receipt else 0
@@ -95,9 +94,8 @@ class Delivery:
 
     def check_replicas(self, count: int) -> None:
         if count < self.replicas:
-            raise _TooFewReplicas(
-                f"only {count} of {self.replicas} replicas have confirmed the write"
-            )
+            self._confirmed = count
+            raise exceptions.TimeoutError("too few replicas")
 
     def patience(self) -> float:
         """Half the time, so that a connection gone silent leaves enough to try another."""
@@ -140,8 +138,11 @@ class Delivery:
         address, cause = self._target.address, (str(error) or "no answer").rstrip(".")
         if code:
             message = f"The server at {address.shown} is refusing requests ({code}): {cause}."
-        elif isinstance(error, _TooFewReplicas):
-            message = f"At {address.shown}, {cause}. Check the replicas with `duetime doctor`."
+        elif self._confirmed is not None:
+            message = (
+                f"At {address.shown}, only {self._confirmed} of {self.replicas} replicas have "
+                "confirmed the write. Check them with `duetime doctor`."
+            )
         else:
             message = f"Cannot reach the server at {address.shown}: {cause}. {address.advice}"
         return ServerUnavailable(message + self._doubt())
@@ -164,6 +165,13 @@ class Delivery:
             return DuetimeError(
                 f"{server} holds data in format {found}, and this duetime reads format {known} "
                 "at most. Upgrade duetime."
+            )
+        if "unknown command" in str(error) and re.search(
+            "'(SENTINEL|EVALSHA)'", str(error), re.IGNORECASE
+        ):
+            return DuetimeError(
+                f"{server} is not what its URL says: redis+sentinel:// is for sentinels, "
+                "and redis:// for servers that run scripts."
             )
         if code == "NOPERM" or "unknown command" in str(error):
             return Forbidden(

@@ -18,6 +18,9 @@ _REFUSALS = {
     b"open": "it has not ended yet",
     b"complete": "it is complete. Enqueue it again instead",
     b"backfill": "it is a run of a backfill, which keeps its own order. Retry the group",
+    b"parent": "a job that it waits for has not completed, or is gone. Retry that one first",
+    b"many_parents": "it waited for more jobs than it remembers. Enqueue it again, with after=",
+    b"telling": "the jobs that waited for it are still being cancelled. A worker finishes that",
     b"key_taken": "another job holds its key now",
 }
 # What lua/lib/listing.lua keeps for each kind of source, by the first letter of its name.

@@ -36,6 +36,7 @@ class StoredRule(NamedTuple):
     state: RuleState
     gap_count: int
     gaps: list[Gap]
+    absent_upstream: str | None
 
 
 def no_rule(rule_id: str) -> NotFound:
@@ -63,11 +64,15 @@ def _gap(packed: bytes) -> Gap:
     return Gap(to_datetime(start), to_datetime(end), GapReason(reason))
 
 
-def _stored_rule(definition: bytes, state: bytes, gaps: Any) -> StoredRule:
+def _stored_rule(definition: bytes, state: bytes, gaps: Any, absent: bytes | None) -> StoredRule:
     listed = [] if isinstance(gaps, int) else [_gap(gap) for gap in gaps]
     count = gaps if isinstance(gaps, int) else len(listed)
     return StoredRule(
-        decode(definition, type=RuleDefinition), decode(state, type=RuleState), count, listed
+        decode(definition, type=RuleDefinition),
+        decode(state, type=RuleState),
+        count,
+        listed,
+        absent.decode() if absent else None,
     )
 
 
@@ -97,8 +102,8 @@ def list_rule_ids(prefix: str, cursor: str | None, size: int) -> Operation[Page[
     return Page(rule_ids[:size], rule_ids[size - 1] if len(rule_ids) > size else None)
 
 
-def put_rule(rule: RuleDefinition) -> Operation[None]:
-    word, *details = yield script("put_rule", pack(rule))
+def put_rule(rule: RuleDefinition, is_dormant: bool = False) -> Operation[None]:
+    word, *details = yield script("put_rule", pack(rule), "dormant" if is_dormant else "")
     if word == b"declared":
         raise _declared(rule.fields.id)
     if word == b"cycle":

@@ -101,7 +101,10 @@ async def run_in_loop(
 def _call(job: JobContext, arguments: Arguments, loop: asyncio.AbstractEventLoop) -> Any:
     value = job._task._function(*arguments[0], **arguments[1])
     if type(value) is CoroutineType:  # an `async def` behind a plain decorator
-        return asyncio.run_coroutine_threadsafe(value, loop).result()
+        job._awaited = asyncio.run_coroutine_threadsafe(value, loop)
+        if job.cancelled:
+            job._awaited.cancel()
+        return job._awaited.result()
     return value
 
 

@@ -71,7 +71,8 @@ class Child:
             message = (
                 f"timed out: worker process {self.process.pid} was blocked past a job's timeout"
             )
-            self.crash = ("TimeoutError", message, "")
+            # Which job it was shows only once that runs alone.
+            self.crash = ("TimeoutError" if self.kind == "solo" else "WorkerCrashed", message, "")
             self.process.kill()
 
     def _slots_of_elders(self) -> int:

@@ -9,6 +9,7 @@ from duetime._client.context import JobContext
 from duetime._worker.deadlines import DeadlineBoard
 
 STUCK_AFTER_SECONDS = 2
+BLOCKED_SECONDS = 0.25
 
 
 class Watch(NamedTuple):
@@ -40,6 +41,8 @@ class Stopper:
         if task := self._running[job]:
             # After its first step: a task that is cancelled before that never reports.
             self._loop.call_soon(task.cancel)
+        if job._awaited:
+            job._awaited.cancel()
         self.forget(job)
         if may_get_stuck:
             self._watch(job, STUCK_AFTER_SECONDS, self._give_up)
@@ -57,6 +60,13 @@ class Stopper:
         self.watches[job] = Watch(deadline, timer, self._board.add(deadline))
 
     def _time_out(self, job: JobContext) -> None:
+        was_loop_blocked = time.monotonic() > self.watches[job].deadline + BLOCKED_SECONDS
+        if was_loop_blocked and job._may_be_extended and job._task._is_async:
+            # The time went to another job, so this one gets its own once more.
+            job._may_be_extended = False
+            self.forget(job)
+            self.arm_timeout(job, job._task._settings.timeout or 0)
+            return
         job._has_timed_out = True
         self.stop(job, may_get_stuck=True)
 

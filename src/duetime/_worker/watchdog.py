@@ -44,6 +44,8 @@ class Watchdog:
                 (job for job, its in self._executor.running.copy().items() if its is task), None
             )
             self._warn(job)
+            if job:
+                job._may_be_extended = False
             watch = job and self._executor.stopper.watches.get(job)
             if job and watch and time.monotonic() > watch.deadline + STUCK_AFTER_SECONDS:
                 self._on_overrun(job)

@@ -12,6 +12,7 @@ if not worker or number < worker.exchange then return "lease_lost" end
 if number > worker.exchange + 1 then return "out_of_step" end
 
 local batch = lib.batch
+batch.worker = worker
 local live_left, backfill_left, has_suspects, wait_us = true, true, false, 0
 
 if number == worker.exchange then

@@ -8,15 +8,22 @@
 local id, profile = ARGV[1], cmsgpack.unpack(ARGV[3])
 local key = keys.worker .. id
 
+local function publish_limit(name, numbers)
+  local packed = cmsgpack.pack(numbers)
+  if call("HGET", keys.limits, name) ~= packed then
+    call("HSET", keys.limits, name, packed)
+    soon("limits\t0")
+  end
+end
+
 local function publish_tasks()
   for name, task in pairs(cmsgpack.unpack(ARGV[5])) do
     call("SADD", key .. ":tasks", name)
     call("HSET", keys.tasks, name, cmsgpack.pack(task))
-    local limit = task.limit
-    if limit then
-      call("HSET", keys.limits, limit[1], cmsgpack.pack({ unpack(limit, 3) }))
-      soon("limit\t" .. limit[1] .. "\t") -- its numbers may have grown
-    end
+    local limit, own_name = task.limit, "task:" .. name
+    if limit then publish_limit(limit[1], { unpack(limit, 3) }) end
+    local has_lost_its_own = not (limit and limit[1] == own_name) and call("HEXISTS", keys.limits, own_name) == 1
+    if has_lost_its_own then publish_limit(own_name, limit and { unpack(limit, 3) } or { 0, 0, 0 }) end
   end
 end
 
@@ -25,7 +32,10 @@ if not lib.workers.load(id) then
   for i = 7, #ARGV do
     definitions[i - 6] = lib.rules.parse(ARGV[i])
   end
-  local cycle = lib.rules.find_cycle(definitions)
+  -- A rule that only other versions of the code declare must not keep this one from starting.
+  local cycle = lib.rules.find_cycle(definitions, function(stored)
+    return not lib.rules.state(stored).owner
+  end)
   if cycle then return { "cycle", cycle } end
 
   stamp_format()

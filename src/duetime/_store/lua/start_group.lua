@@ -20,7 +20,7 @@ return lib.once.apply(function()
 
   stamp_format()
   for _, rule in pairs(declared) do
-    if not rules.get(rule.id) then rules.state(rules.define(rule)).is_dormant = true end
+    rules.define_dormant(rule)
   end
   call("HSET", keys.group .. id, "group", ARGV[3])
   call("SET", keys.group .. id .. ":ranges", ARGV[5])
@@ -29,7 +29,7 @@ return lib.once.apply(function()
   group.stored.created_at = now
   for number, backfill in ipairs(backfills) do
     local place = groups.place(number)
-    group.backfills[place] = backfill
+    group.backfills[place], backfill.settled = backfill, lib.firing.settled_until(rules.get(backfill.rule))
     lib.cursors.enter_range(group, backfill)
     lib.barrier.offer(group, place, backfill)
   end

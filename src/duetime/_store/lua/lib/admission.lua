@@ -13,7 +13,7 @@ local function replace(old, new, payload)
   placing.withdraw(old)
   call("HDEL", keys.payloads, old.id)
   new.id, new.attempts = old.id, old.attempts
-  for _, name in ipairs({ "blockers", "waits_for", "has_dependents" }) do
+  for _, name in ipairs({ "blockers", "waits_for", "parents", "has_dependents" }) do
     new.history[name] = old.history[name]
   end
   store(new, payload)
@@ -27,6 +27,10 @@ local function resolve_key(job, payload, request)
   if is_complete and not request.replace then return holder_id end
   local holder = holder_id and not is_complete and jobs.load(holder_id)
   if not holder then return unique.set(job, job.id) end
+  -- With no worker about, a job may be past its `expires`, and must not stand for a new one.
+  for _, other in ipairs({ holder, follow_up_id and jobs.load(follow_up_id) or nil }) do
+    if other.extras.expires and lib.control.expire_if_overdue(other) then return resolve_key(job, payload, request) end
+  end
 
   local is_from_holder, is_cancelled = request.caller == holder_id, holder.history.cancelled
   if is_from_holder and is_cancelled then return holder_id end

@@ -12,9 +12,9 @@ function agenda.drop(item)
   call("ZREM", keys.agenda, item)
 end
 
--- Takes one step of the budget, and returns false if none is left.
-function agenda.spend()
-  budget = budget - 1
+-- Takes one step of the budget, or several, and returns false if none is left.
+function agenda.spend(steps)
+  budget = budget - (steps or 1)
   return budget >= 0
 end
 
@@ -34,6 +34,7 @@ end
 local function see_to(item)
   local kind, name = string.match(item, "^(%a+)\t(.*)$")
   if kind == "limit" then return lib.limits.feed(name) end
+  if kind == "limits" then return lib.limits.sweep(name) end
   if kind == "rule" then return lib.timetable.attempt(item, lib.firing.tend, name) end
   if kind == "group" then return lib.timetable.attempt(item, lib.barrier.advance, name) end
   if kind == "links" then return lib.dependents.tell(name) end

@@ -1,4 +1,4 @@
--- The jobs that one exchange hands to its worker.
+-- The jobs that one exchange hands to its `worker`.
 local batch = { ids = {}, records = {}, states = {}, damaged = {}, aged = {} }
 local jobs = lib.jobs
 
@@ -7,31 +7,35 @@ local function is_group_paused(job)
   return run and run[4] and lib.groups.load(run[4]).stored.status == "paused"
 end
 
+local known = {}
+local function is_known(task)
+  if known[task] == nil then known[task] = call("SISMEMBER", batch.worker.key .. ":tasks", task) == 1 end
+  return known[task]
+end
+
 -- For a job just taken from `lane`. Returns false if it has gone elsewhere instead.
 local function may_start(job, lane)
   local placing, history = lib.placing, job.history
   if history.failures > 0 then call("SREM", keys.retrying .. lane.name, job.id) end
   if job.extras.expires and not job.started then
-    if now > (tonumber(call("ZSCORE", keys.expiries, job.id)) or now) then
-      placing.withdraw(job, true)
-      lib.finish.job(job, "expired")
-      return false
-    end
+    if lib.control.expire_if_overdue(job, true) then return false end
     call("ZREM", keys.expiries, job.id)
   end
 
-  local must_be_alone = history.crashes > 0 and lane.hold ~= "suspect" and lib.recovery.is_suspect(job)
-  if must_be_alone or is_group_paused(job) then
+  local is_limited, is_paused = placing.limit_of(job), is_group_paused(job)
+  if is_paused or (is_limited and not is_known(job.task)) then -- so that it uses up no permit
     placing.withdraw(job, true)
-    if not must_be_alone then placing.add_blocker(job, "group") end
-    placing.requeue(job, history.due, must_be_alone and "suspect" or nil)
+    if is_paused then placing.add_blocker(job, "group") end
+    placing.requeue(job, history.due, not is_paused and "unknown" or nil)
     return false
   end
-  if placing.limit_of(job) and not lib.limits.acquire(job, lane) then
-    placing.requeue(job, history.due)
-    return false
-  end
-  return true
+  if not is_limited or lane.hold == "suspect" then return true end
+
+  -- A limited suspect takes its permit first, or it would lose each race while its process starts.
+  local has_permit = lib.limits.acquire(job, lane)
+  if has_permit and (history.crashes == 0 or not lib.recovery.is_suspect(job)) then return true end
+  placing.requeue(job, history.due, has_permit and "suspect" or nil)
+  return false
 end
 
 -- With a `lane`, the jobs are started from it; without, the worker holds them already.

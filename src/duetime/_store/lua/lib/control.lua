@@ -1,4 +1,4 @@
--- What a user can do to a job. Each function returns a word.
+-- Ending and reviving jobs from outside a worker. What a user asks for is answered with a word.
 local control = {}
 local jobs, placing = lib.jobs, lib.placing
 
@@ -24,19 +24,29 @@ function control.cancel(job, claims)
   return "done"
 end
 
+-- expire: ready or waiting -> expired. Returns whether it did. `is_taken`: as in `withdraw`.
+function control.expire_if_overdue(job, is_taken)
+  if not job.extras.expires or now <= (tonumber(call("ZSCORE", keys.expiries, job.id)) or now) then return false end
+  placing.withdraw(job, is_taken)
+  lib.finish.job(job, "expired")
+  return true
+end
+
 -- retry: failed, cancelled or expired -> ready, with all its retries again
 function control.retry(job)
   local run = job.extras.run
   if run and run[4] then return "backfill" end
   if job.status == "open" or job.status == "complete" then return job.status end
-  if job.extras.key then
-    if lib.unique.find(job.task, job.extras.key) then return "key_taken" end
-    lib.unique.set(job, job.id)
-  end
+  if job.extras.key and lib.unique.find(job.task, job.extras.key) then return "key_taken" end
+  local parents = job.history.parents
+  local refusal = (parents or job.history.has_dependents) and lib.dependents.why_no_retry(job)
+  if refusal then return refusal end
 
+  if job.extras.key then lib.unique.set(job, job.id) end
   if job.status == "failed" then lib.retention.count_failed(-1) end
   job.status, job.finished, job.history = "open", nil, { failures = 0, crashes = 0 }
   if run then lib.firing.add_extra_run(job) end
+  if parents then lib.dependents.link(job, parents) end
   placing.requeue(job, now)
   return "done"
 end

@@ -3,6 +3,7 @@
 local dependents = {}
 local jobs, placing, agenda = lib.jobs, lib.placing, lib.agenda
 local ID_LENGTH, TELL_BATCH = 14, 200
+local PARENTS_REMEMBERED = 20 -- for a retry; its state is rewritten as each parent ends
 local UNSEALED_FOR = 60 * 1000 -- then the client that was sending the parents has died
 
 local function doom(child, parent_id, status)
@@ -20,10 +21,13 @@ end
 
 -- For a child that is in no place. Returns false if it has been cancelled instead.
 function dependents.link(child, parent_ids, has_more)
+  local is_few = #parent_ids <= PARENTS_REMEMBERED and not child.history.parents
+  child.history.parents = is_few and parent_ids or "many"
   for _, id in ipairs(parent_ids) do
     local parent = jobs.load(id)
     if parent and parent.status == "open" then
-      if call("ZADD", keys.links, "0", id .. child.id) == 1 then placing.add_blocker(child, "job") end
+      call("ZADD", keys.links, "0", id .. child.id)
+      placing.add_blocker(child, "job")
       if not parent.history.has_dependents then
         parent.history.has_dependents = true
         jobs.save(parent)
@@ -37,7 +41,19 @@ function dependents.link(child, parent_ids, has_more)
     placing.add_blocker(child, "job")
     agenda.at("unsealed\t" .. child.id, now + UNSEALED_FOR)
   end
+  if child.history.waits_for ~= "job" then child.history.parents = nil end
   return true
+end
+
+-- A job that was ended while it waited for others must wait for them again.
+function dependents.why_no_retry(job)
+  if call("ZSCORE", keys.agenda, "links\t" .. job.id .. job.status) then return "telling" end
+  local parents = job.history.parents
+  if parents == "many" then return "many_parents" end
+  for _, id in ipairs(parents or {}) do
+    local parent = jobs.load(id)
+    if not parent or not (parent.status == "open" or parent.status == "complete") then return "parent" end
+  end
 end
 
 local function load_waiting(id)

@@ -2,7 +2,7 @@
 -- window fires once. The functions that look up boundaries run under `timetable.attempt`.
 local firing = {}
 local rules, timetable, placing = lib.rules, lib.timetable, lib.placing
-local RECENT_KEPT = 10
+local RECENT_KEPT, COVERED_KEPT = 10, 10
 local MOST_OUT = 1000 -- runs that overlap, while no worker takes them
 
 local function is_firing(rule)
@@ -11,9 +11,10 @@ end
 
 -- The time up to which every window of an upstream rule has succeeded or is a gap.
 local function decided_until(rule)
-  if not rule then return math.huge end
+  if not rules.is_live(rule) then return math.huge end
   local state = rules.state(rule)
-  local first_open = is_firing(rule) and timetable.next(rule, state.cursor) or math.huge
+  if state.paused then firing.record_gaps(rule) end
+  local first_open = timetable.next(rule, state.cursor)
   for _, run in ipairs(state.out) do
     first_open = math.min(first_open, run[2] or math.huge)
   end
@@ -38,15 +39,52 @@ local function upstream_gap(rule, from, to)
     local first, last = timetable.floor(upstream, from), timetable.floor(upstream, to)
     local reason = last > from and lib.gaps.reason_within(id, first, last)
     if reason then return reason end
-    if last > from and last > rules.state(upstream).cursor then return "paused" end
   end
+end
+
+local function add_gap(rule, from, to, reason)
+  lib.gaps.add(rule.id, from, to, reason)
+  for _, span in ipairs(rules.state(rule).covered or {}) do
+    lib.gaps.cover(rule.id, span[1], span[2])
+  end
+end
+
+-- A run that was not live has succeeded. Its window must not become a gap if its live run is yet
+-- to be missed, or to fail.
+function firing.note_covered(rule, from, to)
+  local state = rules.state(rule)
+  local spans = state.covered or {}
+  local last = spans[#spans]
+  if last and from <= last[2] and to >= last[1] then
+    last[1], last[2] = math.min(last[1], from), math.max(last[2], to)
+  else
+    if #spans == COVERED_KEPT then table.remove(spans, 1) end
+    spans[#spans + 1] = { from, to }
+  end
+  state.covered = spans
+end
+
+-- The windows that end by this time have had their live run, or will not have one.
+function firing.settled_until(rule)
+  if not rules.is_live(rule) then return now end
+  local first_out = rules.state(rule).out[1]
+  return first_out and first_out[2] and first_out[2] - 1 or rules.state(rule).cursor
+end
+
+-- Moves the cursor past the windows from..to.
+local function pass(rule, from, to)
+  local state = rules.state(rule)
+  local since = state.accounted_until -- less than `from` if the schedule has changed since
+  if since and since < from then add_gap(rule, since, from, "missed") end
+  state.cursor, state.accounted_until = to, to
 end
 
 local function skip_to(rule, to, reason)
   local state = rules.state(rule)
   if to <= state.cursor then return end
-  lib.gaps.add(rule.id, timetable.floor(rule, state.cursor), to, reason)
-  state.cursor = to
+  local from = timetable.floor(rule, state.cursor)
+  pass(rule, from, to)
+  add_gap(rule, from, to, reason)
   rules.wake_followers(rule)
 end
 
@@ -55,7 +93,10 @@ function firing.record_gaps(rule)
   local state = rules.state(rule)
   if not rules.is_live(rule) or timetable.next(rule, state.cursor) > now - rule.delay then return end
   if state.paused then
-    skip_to(rule, timetable.floor(rule, now - rule.delay), "paused")
+    local closed, closed_before = timetable.floor(rule, now - rule.delay), timetable.floor(rule, state.paused_at - rule.delay)
+    if closed == closed_before then return end -- what was due before the pause may still run
+    skip_to(rule, closed_before, "missed")
+    skip_to(rule, closed, "paused")
   elseif rule.catch_up == "latest" then
     local newest = timetable.floor(rule, (open_until(rule)))
     if newest > timetable.next(rule, state.cursor) then
@@ -68,27 +109,30 @@ end
 function firing.close_schedule(rule)
   local state = rules.state(rule)
   local reason = state.paused and "paused" or "missed"
-  local is_unknown = rules.is_live(rule) and timetable.attempt(nil, function()
-    skip_to(rule, timetable.floor(rule, now), reason)
-  end)
-  -- Without the cron page, the last that was known of the next window has to do.
-  if is_unknown and (state.next_end or now + 1) <= now then lib.gaps.add(rule.id, state.cursor, now, reason) end
+  if not rules.is_live(rule) then
+    state.accounted_until = nil
+  elseif timetable.attempt(nil, function() skip_to(rule, timetable.floor(rule, now), reason) end) then
+    -- Without the cron page, the last that was known of the next window has to do.
+    if (state.next_end or now + 1) <= now then add_gap(rule, state.cursor, now, reason) end
+  end
   state.cursor, state.next_end = now, nil
 end
 
 function firing.set_paused(rule, reason)
+  local state = rules.state(rule)
   firing.record_gaps(rule)
-  rules.state(rule).paused, rules.state(rule).is_undeclared = reason, nil
+  state.paused_at = reason and (state.paused_at or now)
+  state.paused, state.is_undeclared = reason, nil
   rules.wake_followers(rule)
   soon("rule\t" .. rule.id)
 end
 
 local function fire(rule, from, to)
-  local state = rules.state(rule)
   local due = to + rule.delay + (rule.jitter > 0 and math.floor(math.random() * rule.jitter) or 0)
-  local job = lib.runs.create(rule, from, to, due)
+  local job, out = lib.runs.create(rule, from, to, due), rules.state(rule).out
   placing.place(job)
-  state.out[#state.out + 1], state.cursor = { job.id, to }, to
+  out[#out + 1] = { job.id, to }
+  pass(rule, from, to)
 end
 
 function firing.tend(id)
@@ -103,6 +147,9 @@ function firing.tend(id)
 
   local bound, holder = open_until(rule)
   if bound < to then
+    if rules.state(holder).paused then -- it will not tell when its next window becomes a gap
+      lib.agenda.at("rule\t" .. id, timetable.next(holder, now - holder.delay) + holder.delay)
+    end
     rules.state(holder).has_followers = true
     return lib.agenda.wait_for("rule\t" .. holder.id, "rule\t" .. id)
   end
@@ -129,7 +176,9 @@ function firing.run_ended(job)
   if not ended then return end
 
   if ended[2] and job.status ~= "complete" then
-    lib.gaps.add(rule.id, run[2], run[3], job.status == "expired" and "missed" or "failed")
+    add_gap(rule, run[2], run[3], job.status == "expired" and "missed" or "failed")
+  elseif job.status == "complete" and not ended[2] then
+    firing.note_covered(rule, run[2], run[3])
   end
   table.insert(state.recent, 1, { job.id, run[3], job.status })
   state.recent[RECENT_KEPT + 1] = nil

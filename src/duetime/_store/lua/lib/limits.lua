@@ -1,10 +1,14 @@
 -- Limits on concurrency and rate. A limited job waits in a pen, at no cost to others, and only as
 -- many as could start are let into a lane. The permit itself is taken at the claim.
 -- A job's limit is {name, `per` value, concurrency, starts per period, period}, with 0 for none.
--- Its bucket has a gate for each lane: {jobs let in, jobs in the pen}.
+-- Its bucket has a gate for each lane.
+-- Each lane gets in as many as could start, since some may have no worker. One whose jobs lose the
+-- race for permits earns credit, and is then owed some: the others stand back for a moment.
 local limits = {}
 local lanes, agenda = lib.lanes, lib.agenda
-local MOST_LET_IN, EXPIRE_BATCH = 500, 500
+local MOST_LET_IN, EXPIRE_BATCH, SWEEP_BATCH = 500, 500, 100
+local CREDIT_PER_PERMIT, OWED_FOR = 15, 50
+local LET_IN, HELD, CREDIT, SERVED_AT, OWED_UNTIL = 1, 2, 3, 4, 5 -- the fields of a gate
 local buckets, declared = {}, {}
 
 local function numbers_of(name, fallback)
@@ -22,7 +26,8 @@ local function load(key, limit)
     if not (packed or limit) then return nil end
     bucket = { key = key, item = "limit\t" .. key, new_starts = 0, running = 0, started = 0, gates = {} }
     if packed then
-      bucket.running, bucket.started, bucket.gates, bucket.name, bucket.numbers, bucket.wake_at =
+      bucket.running, bucket.started, bucket.gates, bucket.name, bucket.numbers, bucket.wake_at,
+        bucket.last_priority =
         cmsgpack.unpack(packed)
     end
     if limit then bucket.name, bucket.numbers = limit[1], { limit[3], limit[4], limit[5] } end
@@ -40,7 +45,7 @@ local function bucket_of(job)
 end
 
 local function gate_of(bucket, lane)
-  bucket.gates[lane.name] = bucket.gates[lane.name] or { 0, 0 }
+  bucket.gates[lane.name] = bucket.gates[lane.name] or { 0, 0, 0, 0 }
   return bucket.gates[lane.name]
 end
 
@@ -86,7 +91,7 @@ function limits.hold(job, lane)
   local gate = gate_of(bucket, lane)
   call("ZADD", pen_of(bucket, lane), job.history.due, job.id)
   call("ZADD", keys.blocked .. job.queue, job.history.due, job.id)
-  gate[2] = gate[2] + 1
+  gate[HELD] = gate[HELD] + 1
   lanes.mark_in_use(lane)
 end
 
@@ -96,18 +101,23 @@ function limits.withdraw(job, lane)
   local gate = gate_of(bucket, lane)
   local was_held = call("ZREM", pen_of(bucket, lane), job.id) == 1
   call("ZREM", keys.blocked .. job.queue, job.id)
-  if was_held then gate[2] = gate[2] - 1 else gate[1] = gate[1] - 1 end
+  if was_held then gate[HELD] = gate[HELD] - 1 else gate[LET_IN] = gate[LET_IN] - 1 end
   return was_held
 end
 
 -- For a job just taken from `lane`. Returns whether it has its permit.
 function limits.acquire(job, lane)
   local bucket = bucket_of(job)
-  if lane.hold == "limited" then
-    local gate = gate_of(bucket, lane)
-    gate[1] = gate[1] - 1
+  local gate = lane.hold == "limited" and gate_of(bucket, lane) or { 1, 0, 0 }
+  gate[LET_IN] = gate[LET_IN] - 1
+  if room_in(bucket) < 1 then
+    -- Losing to an equal earns a permit at once, and losing to a higher priority one in 16.
+    local earned = lane.priority >= (bucket.last_priority or -math.huge) and CREDIT_PER_PERMIT or 1
+    gate[CREDIT] = math.min(gate[CREDIT] + earned, CREDIT_PER_PERMIT * MOST_LET_IN)
+    return false
   end
-  if room_in(bucket) < 1 then return false end
+  gate[CREDIT], gate[SERVED_AT], gate[OWED_UNTIL] = math.max(gate[CREDIT] - CREDIT_PER_PERMIT, 0), real_us, nil
+  bucket.last_priority = lane.priority
   bucket.running = bucket.running + 1
   if bucket.numbers[2] > 0 then
     bucket.started, bucket.new_starts = bucket.started + 1, bucket.new_starts + 1
@@ -128,22 +138,38 @@ local function let_in(bucket, lane, gate, count)
     call("ZREMRANGEBYRANK", pen, "0", #ids - 1)
     call("ZREM", keys.blocked .. lane.queue, unpack(ids))
     lanes.make_ready(lane, ids)
-    gate[1], gate[2] = gate[1] + #ids, gate[2] - #ids
+    gate[LET_IN], gate[HELD] = gate[LET_IN] + #ids, gate[HELD] - #ids
+    agenda.spend(#ids / 5)
   end
-  return #ids < count and gate[2] > 0 and tonumber(call("ZRANGE", pen, "0", "0", "WITHSCORES")[2])
+  return #ids < count and gate[HELD] > 0 and tonumber(call("ZRANGE", pen, "0", "0", "WITHSCORES")[2])
+end
+
+-- Of the gates that are owed permits, returns the one served least recently, and how many of `room`.
+local function find_owed(bucket, room)
+  local owed
+  for _, gate in pairs(bucket.gates) do
+    if gate[OWED_UNTIL] and gate[OWED_UNTIL] <= now then gate[CREDIT], gate[OWED_UNTIL] = 0, nil end -- it has not come for them
+    if gate[CREDIT] >= CREDIT_PER_PERMIT and (not owed or gate[SERVED_AT] < owed[SERVED_AT]) then owed = gate end
+  end
+  if not owed or room < 1 then return nil, 0 end
+  owed[OWED_UNTIL] = owed[OWED_UNTIL] or now + OWED_FOR
+  return owed, math.min(room, math.floor(owed[CREDIT] / CREDIT_PER_PERMIT))
 end
 
 function limits.feed(key)
   local bucket = load(key)
   if not bucket then return end
   local room, is_by_rate = room_in(bucket)
+  local owed, reserved = find_owed(bucket, room)
   local wake_at, wake_lane = math.huge, nil
   for name, gate in pairs(bucket.gates) do
-    local lane, wanted = lanes.get(name), math.min(room, MOST_LET_IN) - gate[1]
-    local next_chance = gate[2] > 0 and wanted > 0 and let_in(bucket, lane, gate, wanted)
-      or (gate[2] > 0 and is_by_rate and bucket.started > 0 and bucket.frees_at)
+    local lane = lanes.get(name)
+    local wanted = math.min(gate == owed and room or room - reserved, MOST_LET_IN) - gate[LET_IN]
+    if owed and gate ~= owed and owed[OWED_UNTIL] < wake_at then wake_at, wake_lane = owed[OWED_UNTIL], lane end
+    local next_chance = gate[HELD] > 0 and wanted > 0 and let_in(bucket, lane, gate, wanted)
+      or (gate[HELD] > 0 and is_by_rate and bucket.started > 0 and bucket.frees_at)
     if next_chance and next_chance < wake_at then wake_at, wake_lane = next_chance, lane end
-    if gate[1] <= 0 and gate[2] <= 0 then bucket.gates[name] = nil end
+    if gate[LET_IN] <= 0 and gate[HELD] <= 0 then bucket.gates[name] = nil end
   end
 
   local was_to_wake = bucket.wake_at
@@ -156,6 +182,15 @@ function limits.feed(key)
   if bucket.wake_at then agenda.at(bucket.item, wake_at) elseif was_to_wake then agenda.drop(bucket.item) end
 end
 
+-- A limit's numbers have changed, so every bucket looks again, a batch at a time.
+function limits.sweep(cursor)
+  local scan = call("HSCAN", keys.buckets, cursor, "COUNT", SWEEP_BATCH)
+  for i = 1, #scan[2], 2 do
+    soon("limit\t" .. scan[2][i])
+  end
+  if scan[1] ~= "0" then agenda.at("limits\t" .. scan[1], now) end
+end
+
 on_commit(function()
   for key, bucket in pairs(buckets) do
     if bucket.new_starts > 0 then
@@ -163,7 +198,8 @@ on_commit(function()
     end
     if bucket.running > 0 or bucket.started > 0 or next(bucket.gates) then
       local packed = cmsgpack.pack(
-        bucket.running, bucket.started, bucket.gates, bucket.name, bucket.numbers, bucket.wake_at
+        bucket.running, bucket.started, bucket.gates, bucket.name, bucket.numbers, bucket.wake_at,
+        bucket.last_priority
       )
       call("HSET", keys.buckets, key, packed)
     else

@@ -1,6 +1,6 @@
 -- Job ids, newest first. No index holds every job, since each would pay for it. Instead each place
 -- where jobs are kept is a source, read from its newest end, and the sources are merged by id.
--- A source's `read(position)` returns the next few items: {id, position after it, log status, when}.
+-- A source's `read(position, count)` returns about so many items: {id, position after it, log status, when}.
 local listing = {}
 local lanes = lib.lanes
 local CHUNK = 50
@@ -17,11 +17,12 @@ end
 
 -- `part` is "due", "later", or nil for both.
 local function sorted_set(key, part)
-  return function(position)
-    local due = call("ZCOUNT", key, "-inf", now)
-    local first, stop = part == "later" and due or 0, part == "due" and due or call("ZCARD", key)
+  return function(position, count)
+    local size = call("ZCARD", key)
+    local due = part and size > 0 and call("ZCOUNT", key, "-inf", now) or 0
+    local first, stop = part == "later" and due or 0, part == "due" and due or size
     if position then stop = math.min(stop, count_before(key, position[1], position[2])) end
-    local found = stop > first and call("ZRANGE", key, math.max(first, stop - CHUNK), stop - 1, "WITHSCORES") or {}
+    local found = stop > first and call("ZRANGE", key, math.max(first, stop - count), stop - 1, "WITHSCORES") or {}
     local items = {}
     for i = #found - 1, 1, -2 do
       items[#items + 1] = { found[i], { string.format("%d", found[i + 1]), found[i] } }
@@ -31,9 +32,9 @@ local function sorted_set(key, part)
 end
 
 local function stream(key)
-  return function(position)
+  return function(position, count)
     local items = {}
-    for i, entry in ipairs(call("XREVRANGE", key, position and "(" .. position or "+", "-", "COUNT", CHUNK)) do
+    for i, entry in ipairs(call("XREVRANGE", key, position and "(" .. position or "+", "-", "COUNT", count)) do
       items[i] = { entry[2][2], entry[1] }
     end
     return items
@@ -84,25 +85,41 @@ local function sources_for(status, queue)
   return sources
 end
 
+local function is_newer(a, b)
+  return a.items[a.at][1] > b.items[b.at][1]
+end
+
+-- Restores a heap, newest on top, in which the source at `at` may be out of place.
+local function sink(heap, at)
+  while heap[2 * at] do
+    local child = heap[2 * at + 1] and is_newer(heap[2 * at + 1], heap[2 * at]) and 2 * at + 1 or 2 * at
+    if not is_newer(heap[child], heap[at]) then return end
+    heap[at], heap[child], at = heap[child], heap[at], child
+  end
+end
+
 -- Returns a function that gives the next item, or nil. It moves `cursor`: source -> position.
 function listing.open(status, queue, cursor)
-  local heads = {}
+  local heap = {}
   for name, read in pairs(sources_for(status, queue)) do
-    heads[name] = { read = read, items = read(cursor[name]), at = 1 }
+    local items = read(cursor[name], 1)
+    if items[1] then heap[#heap + 1] = { name = name, read = read, items = items, at = 1 } end
+  end
+  for at = math.floor(#heap / 2), 1, -1 do
+    sink(heap, at)
   end
   return function()
-    local newest_name, newest
-    for name, head in pairs(heads) do
-      if head.at > #head.items and #head.items > 0 then head.items, head.at = head.read(cursor[name]), 1 end
-      local item = head.items[head.at]
-      if not item then
-        heads[name] = nil
-      elseif not newest or item[1] > newest[1] then
-        newest_name, newest = name, item
-      end
+    local top = heap[1]
+    if not top then return nil end
+    local item = top.items[top.at]
+    cursor[top.name], top.at = item[2], top.at + 1
+    if not top.items[top.at] then top.items, top.at = top.read(item[2], math.min(4 * #top.items, CHUNK)), 1 end
+    if not top.items[1] then
+      heap[1] = heap[#heap]
+      heap[#heap] = nil
     end
-    if newest then cursor[newest_name], heads[newest_name].at = newest[2], heads[newest_name].at + 1 end
-    return newest
+    sink(heap, 1)
+    return item
   end
 end
 

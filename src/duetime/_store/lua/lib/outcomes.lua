@@ -67,14 +67,14 @@ function outcomes.settle(worker, outcome)
     finish.job(job, "cancelled")
   elseif verb == "fail" then
     finish.job(job, "failed")
-  elseif verb == "again" and not placing.limit_of(job) then
+  elseif verb == "again" and not (placing.limit_of(job) or lib.lanes.is_paused(job.queue)) then
     history.due = now
     jobs.save(job)
     call("HSET", worker.claims, id, workers.pack_claim(job.queue))
     return true
   elseif verb == "again" or verb == "retry" or verb == "snooze" then
     history.crashes = 0 -- it has run without harm, so is no longer a suspect
-    -- A limited job needs a new permit even to retry at once, but keeps its place in the pen.
+    -- One that needs a new permit, or whose queue is paused, keeps its place in the line.
     local due = verb == "again" and history.due or jobs.due_time(outcome[4], outcome[5])
     local lane = placing.requeue(job, due)
     if problem then call("SADD", keys.retrying .. lane.name, id) end

@@ -44,6 +44,8 @@ end
 function placing.requeue(job, due, hold)
   job.history.due, job.history.hold = due, hold
   if job.extras.run then lib.runs.refresh(job) end
+  local must_be_alone = job.history.crashes > 0 and lib.recovery.is_suspect(job)
+  if must_be_alone and not placing.limit_of(job) then job.history.hold = "suspect" end
   jobs.save(job)
   return placing.place(job)
 end
@@ -60,6 +62,7 @@ function placing.withdraw(job, is_taken)
     is_out = lib.limits.withdraw(job, lane)
   else
     is_out = call("ZREM", lane.due, job.id) == 1
+    if lane.hold == "suspect" and placing.limit_of(job) then lib.limits.give_back(job) end
   end
   if not (is_out or is_taken) then lanes.mark_void(lane, job.id, 1) end
 end
@@ -73,7 +76,7 @@ function placing.remove_blocker(job)
   local history = job.history
   history.blockers = history.blockers - 1
   if history.blockers > 0 then return jobs.save(job) end
-  history.blockers, history.waits_for = nil, nil
+  history.blockers, history.waits_for, history.parents = nil, nil, nil
   call("ZREM", keys.blocked .. job.queue, job.id)
   placing.requeue(job, math.max(history.due, now))
 end

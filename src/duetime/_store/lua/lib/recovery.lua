@@ -9,7 +9,7 @@ end
 
 function recovery.release(job)
   if job.history.cancelled then return lib.finish.job(job, "cancelled") end
-  lib.placing.requeue(job, job.history.due, recovery.is_suspect(job) and "suspect" or "returned")
+  lib.placing.requeue(job, job.history.due, "returned")
 end
 
 local function recover(job, worker, problem)

@@ -1,6 +1,7 @@
 -- Stored rules. A definition is the array [fields, params]. The state has:
 --   cursor  the live windows that end by then have run, are running or are gaps
 --   out     {job id, window end or false} for each run that is a job; false marks one made by hand
+--   accounted_until  the end of the last such window; `covered` spans that other runs have done
 --   paused  why, if it is; `owner` the worker whose declaration holds; `recent` the last runs
 local rules = {}
 local loaded = {}
@@ -28,7 +29,7 @@ function rules.state(rule)
   return rule.state
 end
 
--- A rule that was stored only to be backfilled is dormant until a worker declares it.
+-- A rule that was stored by a client, from its own code, is dormant until a worker declares it.
 function rules.is_live(rule)
   return rule and rule.live and not rules.state(rule).is_dormant
 end
@@ -59,7 +60,8 @@ function rules.wake_followers(rule)
 end
 
 -- Returns the ids on a cycle of `after` that these new definitions would close, if there is one.
-function rules.find_cycle(definitions)
+-- Stored rules count only if `is_counted` says so.
+function rules.find_cycle(definitions, is_counted)
   local given, visits = {}, {}
   for _, rule in ipairs(definitions) do
     given[rule.id] = rule
@@ -69,6 +71,7 @@ function rules.find_cycle(definitions)
     while #path > 0 do
       local id = path[#path]
       local rule = given[id] or rules.get(id)
+      rule = rule and (given[id] or not is_counted or is_counted(rule)) and rule
       local upstream = visits[id] ~= "done" and rule and rule.after[next_edge[#path]]
       visits[id], next_edge[#path] = upstream and "open" or "done", next_edge[#path] + 1
       if not upstream then
@@ -104,6 +107,10 @@ function rules.define(new)
   rules.wake_followers(new)
   soon("rule\t" .. new.id)
   return new
+end
+
+function rules.define_dormant(new)
+  if not rules.get(new.id) then rules.state(rules.define(new)).is_dormant = true end
 end
 
 function rules.delete(rule)

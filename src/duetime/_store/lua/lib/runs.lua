@@ -17,7 +17,7 @@ function runs.refresh(job)
   local rule = rules.get(job.extras.run[1])
   if not rule then return end
   local fresh = write(rule, job.extras.run, job.history.due, job.id)
-  if fresh.task ~= job.task then job.history.hold = nil end
+  if fresh.task ~= job.task and job.history.hold == "unknown" then job.history.hold = nil end
   job.record, job.extras = fresh.record, fresh.extras
   job.task, job.queue, job.priority = fresh.task, fresh.queue, fresh.priority
 end
@@ -40,7 +40,7 @@ function runs.reroute(rule)
     local job = not claims[id] and jobs.load(id)
     if job then
       lib.placing.withdraw(job)
-      lib.placing.requeue(job, job.history.due, job.history.hold)
+      lib.placing.requeue(job, job.history.due, job.history.hold == "unknown" and "unknown" or nil)
     end
   end
 end

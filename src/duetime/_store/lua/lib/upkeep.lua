@@ -41,16 +41,11 @@ local function recover_one_worker(caller_id)
   return true
 end
 
--- expire: ready or waiting -> expired
 local function expire_jobs()
   local ids = first_scored_by(keys.expiries, now - 1, BATCH)
   for _, id in ipairs(ids) do
     local job = lib.jobs.load(id)
-    call("ZREM", keys.expiries, id)
-    if job then
-      lib.placing.withdraw(job)
-      lib.finish.job(job, "expired")
-    end
+    if not (job and lib.control.expire_if_overdue(job)) then call("ZREM", keys.expiries, id) end
   end
   return #ids == BATCH
 end
