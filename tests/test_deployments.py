@@ -144,7 +144,7 @@ def test_cluster_with_a_migration_and_a_failover_under_load(tmp_path, use_everyt
         def fail_over():
             old = cluster.primary_of("load")
             spare = cluster.add_replica_of(old)  # for `replicas=1` to hold afterwards too
-            wait_until(lambda: is_in_sync(spare))
+            wait_until(lambda: is_in_sync(spare) and cluster.is_agreed())
             old.kill()
             return True
 

@@ -80,10 +80,15 @@ class Cluster(Deployment):
                 (number + 1) * 16384 // 3 - 1,
             )
         replicas = [self.add_replica_of(primary) for primary in list(self.servers)]
-        wait_until(lambda: all(map(is_in_sync, replicas)))
-        for node in self.servers:
-            wait_until(lambda n=node: "cluster_state:ok" in ask(n, "CLUSTER", "INFO"))
+        wait_until(lambda: all(map(is_in_sync, replicas)) and self.is_agreed())
         self.url = self.servers[0].url
+
+    def is_agreed(self):
+        """Whether each node knows every other, and what it is."""
+        views = [ask(node, "CLUSTER", "NODES") for node in self.servers]
+        roles = [(view.count("master"), view.count("slave"), "handshake" in view) for view in views]
+        is_up = all("cluster_state:ok" in ask(node, "CLUSTER", "INFO") for node in self.servers)
+        return is_up and set(roles) == {(3, len(self.servers) - 3, False)}
 
     def _add_node(self):
         bus_port = free_port()

@@ -111,12 +111,12 @@ function limits.acquire(job, lane)
   local gate = lane.hold == "limited" and gate_of(bucket, lane) or { 1, 0, 0 }
   gate[LET_IN] = gate[LET_IN] - 1
   if room_in(bucket) < 1 then
-    -- Losing to an equal earns a permit at once, and losing to a higher priority one in 16.
-    local earned = lane.priority >= (bucket.last_priority or -math.huge) and CREDIT_PER_PERMIT or 1
-    gate[CREDIT] = math.min(gate[CREDIT] + earned, CREDIT_PER_PERMIT * MOST_LET_IN)
+    -- Losing to an equal earns a whole turn, and losing 15 times to a higher priority one permit.
+    local is_equal = lane.priority >= (bucket.last_priority or -math.huge)
+    gate[CREDIT] = is_equal and CREDIT_PER_PERMIT * MOST_LET_IN or gate[CREDIT] + 1
     return false
   end
-  gate[CREDIT], gate[SERVED_AT], gate[OWED_UNTIL] = math.max(gate[CREDIT] - CREDIT_PER_PERMIT, 0), real_us, nil
+  gate[CREDIT], gate[SERVED_AT], gate[OWED_UNTIL] = 0, real_us, nil
   bucket.last_priority = lane.priority
   bucket.running = bucket.running + 1
   if bucket.numbers[2] > 0 then
@@ -148,7 +148,8 @@ end
 local function find_owed(bucket, room)
   local owed
   for _, gate in pairs(bucket.gates) do
-    if gate[OWED_UNTIL] and gate[OWED_UNTIL] <= now then gate[CREDIT], gate[OWED_UNTIL] = 0, nil end -- it has not come for them
+    local has_not_come = gate[OWED_UNTIL] and gate[OWED_UNTIL] <= now
+    if has_not_come then gate[CREDIT], gate[OWED_UNTIL] = 0, nil end
     if gate[CREDIT] >= CREDIT_PER_PERMIT and (not owed or gate[SERVED_AT] < owed[SERVED_AT]) then owed = gate end
   end
   if not owed or room < 1 then return nil, 0 end
@@ -164,7 +165,7 @@ function limits.feed(key)
   local wake_at, wake_lane = math.huge, nil
   for name, gate in pairs(bucket.gates) do
     local lane = lanes.get(name)
-    local wanted = math.min(gate == owed and room or room - reserved, MOST_LET_IN) - gate[LET_IN]
+    local wanted = math.min(gate == owed and reserved or room - reserved, MOST_LET_IN) - gate[LET_IN]
     if owed and gate ~= owed and owed[OWED_UNTIL] < wake_at then wake_at, wake_lane = owed[OWED_UNTIL], lane end
     local next_chance = gate[HELD] > 0 and wanted > 0 and let_in(bucket, lane, gate, wanted)
       or (gate[HELD] > 0 and is_by_rate and bucket.started > 0 and bucket.frees_at)
