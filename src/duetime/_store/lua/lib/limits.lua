@@ -165,7 +165,7 @@ function limits.feed(key)
   local wake_at, wake_lane = math.huge, nil
   for name, gate in pairs(bucket.gates) do
     local lane = lanes.get(name)
-    local wanted = math.min(gate == owed and reserved or room - reserved, MOST_LET_IN) - gate[LET_IN]
+    local wanted = math.min(not owed and room or gate == owed and reserved or 0, MOST_LET_IN) - gate[LET_IN]
     if owed and gate ~= owed and owed[OWED_UNTIL] < wake_at then wake_at, wake_lane = owed[OWED_UNTIL], lane end
     local next_chance = gate[HELD] > 0 and wanted > 0 and let_in(bucket, lane, gate, wanted)
       or (gate[HELD] > 0 and is_by_rate and bucket.started > 0 and bucket.frees_at)
