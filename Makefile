@@ -31,7 +31,6 @@ demo: $(READY)
 	"$(BIN)/duetime" dev rides:app -- "$(BIN)/python" rides.py
 
 bench: $(READY)
-	"$(BIN)/python" -m pip install --quiet --requirement benchmarks/requirements.txt
 	PATH="$(BIN):$$PATH" python -m benchmarks $(ARGS)
 
 chaos: $(READY)

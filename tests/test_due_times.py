@@ -170,4 +170,4 @@ def test_one_worker_is_told_the_due_time_and_the_others_back_it_up(app, server, 
         )
         worker.exchange(0)
         told.append(round((worker.now_us + worker.wait_us) / 1000 - due * 1000))
-    assert told == [0, 4, 8, 0]
+    assert told == [0, 4, 16, 0]

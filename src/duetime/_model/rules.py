@@ -16,7 +16,6 @@ from duetime._model.options import Settings, TaskOptions
 _SHORTEST_MS = 100
 _MOST_UPSTREAM = 100
 _PARAMS_BYTES = 16 * 1024
-NO_PARAMS = b"\x91\xc0"
 
 
 class ScheduleOptions(TypedDict, total=False):
@@ -124,7 +123,7 @@ def define_rule(
     task: str,
     settings: Settings,
     options: Mapping[str, Any],
-    params: bytes = NO_PARAMS,
+    params: bytes,
 ) -> RuleDefinition:
     timing = _timing(options.get("every"), options.get("cron"), options.get("tz", "UTC"))
     jitter = duration_millis(options.get("jitter", 0), "jitter")

@@ -30,6 +30,7 @@ _Plan: TypeAlias = list[tuple[str, Codec]]
 
 _split = msgspec.msgpack.Decoder(list[Raw]).decode
 _split_keywords = msgspec.msgpack.Decoder(dict[str, Raw] | None).decode
+NO_ARGUMENTS = pack([None])
 _Kind = inspect.Parameter
 
 
@@ -148,6 +149,8 @@ class Signature:
             ) from error.__cause__
 
     def decode_params(self, payload: bytes | Raw) -> dict[str, Any]:
+        if len(payload) == len(NO_ARGUMENTS) and self._params_plan(0, ()) == []:
+            return {}
         return _decode(payload, self._params_plan)[1]
 
     def takes_run(self, params: Collection[str]) -> bool:

@@ -31,6 +31,13 @@ def _code(path: str) -> str:
     return _COMMENT.sub("", _read(path))
 
 
+def _presized(module: str) -> str:
+    """A module's table is made anew at each call, and growing it costs more than filling it."""
+    code = _code(f"lib/{module}")
+    fields = "".join(f"{name}=nil," for name in re.findall(rf"function {module}\.(\w+)", code))
+    return code.replace(f"local {module} = {{", f"local {module} = {{{fields}", 1)
+
+
 def _reachable(code: str, found: set[str]) -> set[str]:
     for name in _MODULE.findall(code):
         if name not in found:
@@ -43,7 +50,7 @@ def _reachable(code: str, found: set[str]) -> set[str]:
 def load_script(name: str) -> Script:
     flags, core, body = ",".join(_FLAGS.findall(_read(name))), _code("core"), _code(name)
     modules = "".join(
-        f'if module == "{module}" then\n{_code(f"lib/{module}")}\nend\n'
+        f'if module == "{module}" then\n{_presized(module)}\nend\n'
         for module in sorted(_reachable(core + body, set()))
     )
     source = f"#!lua flags={flags}\n{core.replace('MODULES()', modules)}\n{body}".encode()

@@ -1,5 +1,6 @@
 """Jobs as the server stores them. lua/lib/jobs.lua reads and writes the same shapes."""
 
+from datetime import UTC
 from typing import NamedTuple
 
 import msgspec
@@ -22,7 +23,7 @@ class StoredRun(NamedTuple):
     tz: str | None = None
 
     def as_run(self) -> Run:
-        zone = zone_named(self.tz or "UTC")
+        zone = zone_named(self.tz) if self.tz else UTC
         window = to_local(self.window_start, zone), to_local(self.window_end, zone)
         return Run(*window, self.rule_id, self.group_id if isinstance(self.group_id, str) else None)
 

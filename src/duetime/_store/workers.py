@@ -58,7 +58,7 @@ class Outcome(NamedTuple):
     detail: Any = None
 
 
-class Report(NamedTuple):
+class Report(msgspec.Struct):
     completed: list[str]
     results: list[bytes]
     outcomes: list[Outcome]
@@ -72,7 +72,7 @@ class Report(NamedTuple):
         ]
 
 
-class Room(NamedTuple):
+class Room(msgspec.Struct, frozen=True):
     """Free slots, and how many of them may go to backfill runs and to jobs long passed over."""
 
     free: int
@@ -123,7 +123,18 @@ def join(
 def exchange(
     worker_id: str, number: int, room: Room, report: Report
 ) -> Operation[ExchangeReply | Literal["lease_lost", "out_of_step"]]:
-    header = pack((worker_id, number, *room, report.completed, report.outcomes, report.tallies))
+    header = pack(
+        (
+            worker_id,
+            number,
+            room.free,
+            room.backfill,
+            room.aged,
+            report.completed,
+            report.outcomes,
+            report.tallies,
+        )
+    )
     reply = yield script("exchange", header, *report.results)
     if reply == b"lease_lost":
         return "lease_lost"

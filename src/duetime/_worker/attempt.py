@@ -34,7 +34,10 @@ def _prepare(job: JobContext) -> Arguments:
     try:
         if extras and extras.run:
             params = task._signature.decode_params(record.payload)
-            arguments: Arguments = [extras.run.as_run()] * task._signature.takes_run(params), params
+            arguments: Arguments = (
+                [extras.run.as_run()] if task._signature.takes_run(params) else [],
+                params,
+            )
         else:
             arguments = task._signature.decode(record.payload)
     except (Unfit, ValueError) as error:

@@ -77,7 +77,7 @@ class ExchangeLoop:
         kept = [each.job_id for each in report.outcomes if each.verb == "again"]
         room = executor.room(len(kept)) if self.is_claiming else _NO_ROOM
         if room.free > self._largest_claim:
-            room = room._replace(free=self._largest_claim)
+            room = Room(self._largest_claim, room.backfill, room.aged)
 
         reply = await self._member.exchange(room, report, executor)
         if kept:

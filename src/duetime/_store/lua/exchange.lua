@@ -20,6 +20,7 @@ if number == worker.exchange then
   batch.add(cmsgpack.unpack(call("HGET", worker.key, "last_claims")))
 else
   local kept = {}
+  lib.lanes.keep_in_hand()
   for _, outcome in ipairs(others) do
     if lib.outcomes.settle(worker, outcome) then kept[#kept + 1] = outcome[1] end
   end
@@ -32,6 +33,7 @@ else
   lib.producer.produce()
   local room = { free = free, backfill = backfill_room, aged = aged_room }
   live_left, backfill_left, has_suspects = lib.claiming.claim(worker, room)
+  lib.lanes.put_down()
   call(
     "HSET", worker.key,
     "exchange", string.format("%d", number),

@@ -4,7 +4,7 @@
 local lanes = { TURNS = 2 ^ 44 } -- a rank is the priority, then the turn when it was last served
 local TOP_PRIORITY = 100
 local BACKFILL_OFFSET = 201 -- puts a backfill's lanes below every live one
-local by_name, to_ring = {}, {}
+local by_name, to_ring, paused = {}, {}, {}
 
 function lanes.get(name)
   local lane = by_name[name]
@@ -50,7 +50,8 @@ function lanes.first_rank(priority)
 end
 
 function lanes.is_paused(queue)
-  return call("SISMEMBER", keys.paused_queues, queue) == 1
+  if paused[queue] == nil then paused[queue] = call("SISMEMBER", keys.paused_queues, queue) == 1 end
+  return paused[queue]
 end
 
 -- The bell for workers of every queue or, with `queue`, for those that named it.
@@ -100,6 +101,11 @@ function lanes.take_turn(lane)
   end
 end
 
+-- As if it had just taken its turn. `place` orders the lanes in hand.
+function lanes.rank_in_hand(lane, place)
+  return lanes.first_rank(lane.priority) + (lane.hold == "returned" and 0 or lanes.TURNS / 2 + place)
+end
+
 function lanes.unlist(lane)
   if lane.task then
     call("ZREM", keys.held_lanes, lane.name)
@@ -110,16 +116,22 @@ function lanes.unlist(lane)
   to_ring[lane], lane.is_listed = nil, false
 end
 
+local function is_listed(lane)
+  if lane.is_listed == nil then
+    lane.is_listed = call("ZSCORE", lane.task and keys.held_lanes or keys.ready_lanes, lane.name) and true
+  end
+  return lane.is_listed
+end
+
 -- Shows the lane to workers, unless its queue is paused.
 function lanes.list(lane)
-  if not (lane.is_listed or call("ZSCORE", lane.task and keys.held_lanes or keys.ready_lanes, lane.name)) then
-    lanes.mark_in_use(lane)
-    if not lanes.is_paused(lane.queue) then
-      lanes.take_turn(lane)
-      lanes.wake(lane)
-    end
+  if is_listed(lane) then return end
+  lanes.mark_in_use(lane)
+  if not lanes.is_paused(lane.queue) then
+    lanes.take_turn(lane)
+    lanes.wake(lane)
+    lane.is_listed = true
   end
-  lane.is_listed = true
 end
 
 function lanes.is_overdue(lane)
@@ -128,11 +140,30 @@ function lanes.is_overdue(lane)
 end
 
 function lanes.make_ready(lane, ids)
-  local ready = lane.ready
-  for i = 1, #ids do
-    call("XADD", ready, "*", "j", ids[i])
+  if lanes.in_hand and not lane.in_hand and not (is_listed(lane) or lanes.is_paused(lane.queue)) then
+    lane.in_hand, lanes.in_hand[#lanes.in_hand + 1] = {}, lane
   end
-  lanes.list(lane)
+  local in_hand, ready = lane.in_hand, lane.ready
+  for i = 1, #ids do
+    if in_hand then in_hand[#in_hand + 1] = ids[i] else call("XADD", ready, "*", "j", ids[i]) end
+  end
+  if not in_hand then lanes.list(lane) end
+end
+
+-- An exchange is about to claim. Until `put_down`, jobs that become ready in an empty lane stay in
+-- hand, so that those which this worker takes need not pass through the stream.
+function lanes.keep_in_hand()
+  lanes.in_hand = {}
+end
+
+function lanes.put_down()
+  local held = lanes.in_hand
+  lanes.in_hand = nil
+  for _, lane in ipairs(held) do
+    local ids = lane.in_hand
+    lane.in_hand = nil
+    if #ids > 0 then lanes.make_ready(lane, ids) end
+  end
 end
 
 -- `scored` alternates due times and ids, and `earliest` is the first of those times.

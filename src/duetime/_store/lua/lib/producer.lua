@@ -2,7 +2,7 @@
 local producer = {}
 local lanes = lib.lanes
 local PROMOTE_BATCH = 250
-local POLL_US, FIRST_BACKUP_US, MOST_TIMERS = 500000, 4000, 8
+local POLL_US, FIRST_BACKUP_US, MOST_TIMERS = 500000, 4000, 5
 
 local function first_score(key)
   return tonumber(call("ZRANGE", key, "0", "0", "WITHSCORES")[2])
@@ -62,7 +62,7 @@ function producer.wait_us(worker_id)
   local wait = math.max(due * 1000 - now_us, 0)
   if wait == 0 or wait > POLL_US or test_clock or not worker_id then return wait end
   local place = place_among_timers(due, worker_id)
-  return place == 0 and wait or wait + FIRST_BACKUP_US * 2 ^ (place - 1)
+  return place == 0 and wait or wait + FIRST_BACKUP_US * 4 ^ (place - 1)
 end
 
 return producer

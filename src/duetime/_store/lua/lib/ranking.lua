@@ -20,7 +20,7 @@ end
 
 local function ranked_lane(name, rank)
   local lane = lanes.get(name)
-  lane.rank = tonumber(rank)
+  lane.rank, lane.is_listed = tonumber(rank), true
   return lane
 end
 
@@ -38,17 +38,22 @@ function ranking.in_view(worker)
       view[#view + 1] = ranked_lane(found[i], found[i + 1])
     end
   end
+  local function add_if_runnable(lane)
+    if not ranking.can_run(worker, lane) then return end
+    local is_suspect = lane.hold == "suspect"
+    if is_suspect and worker.kind == "supervised" then
+      has_suspects = true
+    elseif is_suspect or worker.kind ~= "solo" then
+      view[#view + 1] = lane
+    end
+  end
   local held = call("ZRANGE", keys.held_lanes, "0", "-1", "WITHSCORES")
   for i = 1, #held, 2 do
-    local lane = ranked_lane(held[i], held[i + 1])
-    if ranking.can_run(worker, lane) then
-      local is_suspect = lane.hold == "suspect"
-      if is_suspect and worker.kind == "supervised" then
-        has_suspects = true
-      elseif is_suspect or worker.kind ~= "solo" then
-        view[#view + 1] = lane
-      end
-    end
+    add_if_runnable(ranked_lane(held[i], held[i + 1]))
+  end
+  for place, lane in ipairs(lanes.in_hand or {}) do
+    lane.rank = lanes.rank_in_hand(lane, place)
+    add_if_runnable(lane)
   end
   table.sort(view, by_rank)
   local has_others = #view > LANES_IN_VIEW

@@ -1,7 +1,6 @@
 -- A job as users see it.
 local reading = {}
 local jobs = lib.jobs
-local paused = {}
 
 -- Returns the job's status, and what it waits for if that is "waiting".
 function reading.status_of(job, claim)
@@ -10,8 +9,7 @@ function reading.status_of(job, claim)
   if claim then return "running" end
   if history.due > now then return "scheduled" end
   if history.blockers then return "waiting", history.waits_for end
-  if paused[job.queue] == nil then paused[job.queue] = lib.lanes.is_paused(job.queue) end
-  if paused[job.queue] then return "waiting", "queue" end
+  if lib.lanes.is_paused(job.queue) then return "waiting", "queue" end
   if history.hold == "unknown" then return "waiting", "worker" end
   if lib.placing.limit_of(job) and call("ZSCORE", keys.blocked .. job.queue, job.id) then
     return "waiting", "limit"

@@ -1,4 +1,4 @@
--- Reading a lane's stream. Its consumer group is the cursor that all workers share. Claims are
+-- Taking from a lane's stream. Its consumer group is the cursor that all workers share. Claims are
 -- recorded with each worker, so the group keeps no pending list, and what is read is trimmed.
 local streams = {}
 local lanes = lib.lanes
@@ -30,10 +30,16 @@ end
 
 -- Removes up to `count` ids from the head of a lane, and sets `lane.is_drained`.
 function streams.take(lane, count)
-  local length = call("XLEN", lane.ready)
+  local in_hand = lane.in_hand
+  local length = in_hand and #in_hand or call("XLEN", lane.ready)
   if length <= count and lanes.is_overdue(lane) then
     length = length + lib.producer.promote_lane(lane, count + 1)
   end
+  if in_hand then
+    lane.in_hand, lane.is_drained = { unpack(in_hand, count + 1) }, length <= count
+    return skip_void(lane, { unpack(in_hand, 1, math.min(count, length)) })
+  end
+
   local ids = length > 0 and read(lane, string.format("%d", count)) or {}
   local left = #ids < count and 0 or length - #ids
   if length > 0 then call("XTRIM", lane.ready, "MAXLEN", string.format("%d", left)) end
