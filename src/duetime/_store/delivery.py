@@ -32,6 +32,10 @@ class Forbidden(DuetimeError):
     """The server does not let this user run a command."""
 
 
+class _TooFewReplicas(exceptions.RedisError):
+    pass
+
+
 class Line:
     """A connection that carries one request at a time, and numbers them for their receipts."""
 
@@ -48,7 +52,7 @@ class Delivery:
 
     __slots__ = (
         "_began",
-        "_confirmed",
+        "_cause",
         "_failures",
         "_is_in_doubt",
         "_is_sent",
@@ -62,7 +66,7 @@ class Delivery:
     def __init__(self, request: Request, target: Target, line: Line, began: float) -> None:
         self._request, self._target, self._line, self._began = request, target, line, began
         self._failures = 0
-        self._confirmed: int | None = None
+        self._cause: Exception | None = None
         self._with_source = self._is_sent = self._is_in_doubt = False
         self.replicas = (
             target.options.replicas if request.script and request.script.takes_receipt else 0
@@ -94,8 +98,9 @@ class Delivery:
 
     def check_replicas(self, count: int) -> None:
         if count < self.replicas:
-            self._confirmed = count
-            raise exceptions.TimeoutError("too few replicas")
+            raise _TooFewReplicas(
+                f"only {count} of {self.replicas} replicas have confirmed the write"
+            )
 
     def patience(self) -> float:
         """Half the time, so that a connection gone silent leaves enough to try another."""
@@ -122,8 +127,12 @@ class Delivery:
 
         pause = min(0.01 * self._failures**2, _LONGEST_PAUSE)
         self._failures += 1
+        # The last try has little time, so its running out says less than what went before.
+        is_timeout = isinstance(error, TimeoutError | exceptions.TimeoutError)
+        if code != "CLOCK" and not (is_timeout and self._cause and self._time_left() <= pause):
+            self._cause = error
         if self._time_left() <= pause:
-            raise self._gave_up(error, code) from error
+            raise self._gave_up(self._cause or error) from self._cause
         return pause
 
     def _time_left(self) -> float:
@@ -134,15 +143,13 @@ class Delivery:
         is_unknown = self._is_in_doubt and script and script.writes
         return " The request was sent, so its outcome is unknown." if is_unknown else ""
 
-    def _gave_up(self, error: Exception, code: str | None) -> ServerUnavailable:
+    def _gave_up(self, error: Exception) -> ServerUnavailable:
+        code = getattr(error, "status_code", None)
         address, cause = self._target.address, (str(error) or "no answer").rstrip(".")
         if code:
             message = f"The server at {address.shown} is refusing requests ({code}): {cause}."
-        elif self._confirmed is not None:
-            message = (
-                f"At {address.shown}, only {self._confirmed} of {self.replicas} replicas have "
-                "confirmed the write. Check them with `duetime doctor`."
-            )
+        elif isinstance(error, _TooFewReplicas):
+            message = f"At {address.shown}, {cause}. Check them with `duetime doctor`."
         else:
             message = f"Cannot reach the server at {address.shown}: {cause}. {address.advice}"
         return ServerUnavailable(message + self._doubt())
