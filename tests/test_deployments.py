@@ -5,12 +5,14 @@ from contextlib import closing
 from urllib.parse import quote
 
 import pytest
+from starlette.testclient import TestClient
 from chaos.checker import Checker
 from chaos.fleet import Fleet
 from chaos.load import Load
 from chaos.run import settle
 
 from duetime import App, DuetimeError, ServerUnavailable
+from duetime.web import create_app
 from support.audit import Namespace
 from support.deployments import Cluster, Sentinels, is_in_sync, make_certificates
 from support.server import Server, free_port
@@ -21,7 +23,7 @@ PASSWORD = "p@ss/w#rd%="
 
 @pytest.fixture
 def use_everything(supervised, cli, namespace):
-    """Sync and async clients, a supervised worker and the command line."""
+    """Sync and async clients, a supervised worker, the command line and the web app."""
 
     def use(url):
         env = {"DUETIME_URL": url}
@@ -39,7 +41,13 @@ def use_everything(supervised, cli, namespace):
             c["name"]: c["status"] for c in json.loads(cli("doctor", "--json", env=env).stdout)
         }
         assert (done.returncode, checks["permissions"]) == (0, "ok")
-        assert quote(PASSWORD, safe="") not in worker.output + done.stdout + done.stderr
+        with TestClient(create_app(app, auth=None)) as web:
+            overview, posted = web.get("/"), web.post("/api/jobs", json={"task": "sample.nothing"})
+        assert (overview.status_code, app.jobs.get(posted.json()["id"]).result(30)) == (200, None)
+        assert (
+            quote(PASSWORD, safe="")
+            not in worker.output + done.stdout + done.stderr + overview.text
+        )
         worker.kill()
         return checks
 

@@ -21,7 +21,7 @@ class Queues:
         self._app = app
 
     def list(self) -> Sequence[QueueInfo]:
-        """The queues that are paused, have unfinished jobs or had some a moment ago, by name."""
+        """The queues that are paused, have unfinished jobs or have statistics, by name."""
         return self._app._link.run(read_queues())
 
     def alist(self) -> Listing[QueueInfo]:

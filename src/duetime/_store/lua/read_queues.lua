@@ -46,6 +46,9 @@ end
 for _, name in ipairs(call("SMEMBERS", keys.paused_queues)) do
   queue_named(name)
 end
+for _, name in ipairs(call("HKEYS", keys.totals)) do -- so that an empty queue does not vanish
+  if name ~= "(other)" then queue_named(name) end
+end
 for _, worker in ipairs(lib.workers.keys()) do
   for _, claim in ipairs(call("HVALS", worker .. ":claims")) do
     local queue = queue_named(select(2, lib.workers.parse_claim(claim)))
