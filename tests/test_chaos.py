@@ -1,4 +1,5 @@
 import pytest
+
 from chaos.run import run
 
 

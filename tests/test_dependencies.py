@@ -131,3 +131,26 @@ def test_a_parent_is_not_retried_while_its_children_are_still_being_cancelled(ap
     parent.cancel()
     with pytest.raises(Conflict, match="still being cancelled"):
         parent.retry()
+
+
+def test_a_link_from_before_a_retry_does_not_start_a_job_early(app, note):
+    done, slow = note.enqueue(), note.using(delay="1h").enqueue()
+    *_, last = app.enqueue_many([note.using(after=[done, slow]).bind()] * 700)
+    worker = HandWorker(app)
+    worker.exchange()
+    worker.exchange_once(complete=[done.id])  # it cannot tell all 700 at once
+    last.cancel()
+    last.retry()
+    assert (worker.exchange(), last.info().status) == ({}, "waiting")
+
+
+def test_a_retried_job_does_not_need_the_parents_that_had_completed(app, note):
+    done, failing = note.enqueue(), note.enqueue()
+    child, worker = note.using(after=[done, failing]).enqueue(), HandWorker(app)
+    worker.exchange()
+    worker.exchange(complete=[done.id])
+    worker.fail(failing.id)
+    done.delete()
+    failing.retry()
+    child.retry()
+    assert list(worker.exchange(complete=list(worker.exchange()))) == [child.id]

@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 import pytest
 from starlette.testclient import TestClient
+
 from chaos.checker import Checker
 from chaos.fleet import Fleet
 from chaos.load import Load
 from chaos.run import settle
-
 from duetime import App, DuetimeError, ServerUnavailable
 from duetime.web import create_app
 from support.audit import Namespace

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import functools
+import sys
 import threading
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -266,3 +267,18 @@ def test_coroutines_that_enqueue_together_each_get_their_own_job(app):
     jobs = asyncio.run(main())
     app.worker().run(until_idle=True)
     assert [job.result(0) for job in jobs] == [*range(5), *range(6, 2002), 2001]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
+def test_a_loop_that_starts_tasks_eagerly(app):
+    @app.task
+    async def double(n: int) -> int:
+        return 2 * n
+
+    async def main():
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        async with app.worker():
+            jobs = await asyncio.gather(*map(double.aenqueue, range(3)))
+            return [await job.aresult(30) for job in jobs]
+
+    assert asyncio.run(main()) == [0, 2, 4]

@@ -92,3 +92,12 @@ def test_a_worker_serves_only_the_queues_it_names(app, note, order):
     app.worker(queues=["a", "x{y}z"]).run(until_idle=True)
     assert sorted(order) == ["a", "x{y}z"]
     assert {q.name: q.ready for q in app.queues.list() if q.ready} == {"b": 1, "a:b": 1}
+
+
+def test_queues_that_come_due_together_take_turns_from_the_start(app, note, order, clock):
+    app.enqueue_many(
+        note.using(queue=queue, delay=1).bind(queue) for queue in "ab" for _ in range(3)
+    )
+    clock.advance("1s")
+    app.worker(concurrency=1).run(until_idle=True)
+    assert "".join(order) == "ababab"

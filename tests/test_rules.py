@@ -529,3 +529,31 @@ def test_a_declared_rule_can_be_run_before_any_worker_has(app, declare, runs, cl
     app.rules.get("r").run_now()
     app.worker().run(until_idle=True)
     assert runs == ["r 00:00"]
+
+
+def test_windows_backfilled_in_any_order_stay_covered_when_their_live_runs_fail(
+    app, declare, clock
+):
+    declare("r", every="1m", overlap=True, catch_up="all")
+    worker = HandWorker(app)
+    by_hand = app.rules.get("r").run_now()
+    clock.set(at("00:30"))
+    live = [job_id for job_id in worker.exchange() if job_id != by_hand.id]
+    app.backfills.start({"rule_id": "r", "start": at("00:00"), "end": at("00:30")}, concurrency=30)
+    backfilled = list(worker.exchange())
+    worker.exchange(complete=backfilled[::2] + backfilled[1::2])
+    for job_id in live:
+        worker.fail(job_id)
+    assert (len(live), gaps_of(app, "r")) == (30, [])
+
+
+def test_changing_a_paused_rule_keeps_why_each_window_did_not_run(app, clock):
+    rule = app.rules.put("r", task="t", every="1h", catch_up="all", queue="nobody")
+    worker = HandWorker(app)
+    clock.set(at("01:00"))
+    worker.exchange()
+    clock.set(at("03:10"))
+    rule.pause()
+    clock.set(at("04:10"))
+    app.rules.put("r", task="t", every="2h")
+    assert gaps_of(app, "r") == [("01:00", "03:00", "missed"), ("03:00", "04:00", "paused")]

@@ -6,6 +6,8 @@ import threading
 import pytest
 
 from duetime import DuetimeError, ServerUnavailable
+from duetime._store import workers
+from support.by_hand import HandWorker
 from support.deployments import is_in_sync
 from support.server import Server
 from support.waiting import wait_for_status, wait_until
@@ -167,3 +169,10 @@ def test_a_step_of_the_servers_clock_costs_no_lease_and_saves_no_dead_worker(
     ledger.open_gate()
     assert (kept.result(30), kept.info().errors) == (alive.pid, [])
     assert app.enqueue("sample.mark", [1], queue="a").result(30) == 1
+
+
+def test_a_late_copy_of_a_resync_changes_nothing(app):
+    job, worker = app.enqueue("t"), HandWorker(app)
+    worker.exchange()
+    app._link.run(workers.resync(app.workers.list()[0].id, 1, []))
+    assert job.info().status == "running"

@@ -17,7 +17,13 @@ class HandWorker:
         self.held = {}
 
     def exchange(self, free=100, complete=(), outcomes=()):
-        """Returns the new claims, by id."""
+        """Returns the new claims, by id, once the server has nothing more to do."""
+        claims = self.exchange_once(free, complete, outcomes)
+        while self._has_more:
+            claims |= self.exchange_once(free - len(claims))
+        return claims
+
+    def exchange_once(self, free=100, complete=(), outcomes=()):
         for job_id in (*complete, *(outcome.job_id for outcome in outcomes)):
             del self.held[job_id]
         self._number += 1
@@ -30,8 +36,7 @@ class HandWorker:
         self.cancels, self.now_us, self.wait_us = reply.cancels, reply.now_us, reply.wait_us
         if reply.wanted_pages:
             self._run(fill_pages(reply.wanted_pages))
-        if reply.wanted_pages or reply.wait_us == 0:
-            claims |= self.exchange(free - len(claims))
+        self._has_more = reply.wanted_pages or reply.wait_us == 0
         return claims
 
     def fail(self, job_id, free=100):

@@ -26,7 +26,8 @@ class SharedSends:
                 self._alone.discard(loop)
         if loop not in self._waiting:
             waiting = self._waiting.setdefault(loop, [])
-            sender = loop.create_task(self._send_together(link, loop))
+            # Not by the loop's factory, which may start it at once.
+            sender = asyncio.Task(self._send_together(link, loop), loop=loop)
             self._senders.add(sender)
             sender.add_done_callback(lambda _: self._close(sender, loop, waiting))
         future = loop.create_future()

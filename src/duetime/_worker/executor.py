@@ -75,7 +75,8 @@ class Executor:
 
     def start(self, claims: ExchangeReply) -> None:
         tasks, states, running = self._tasks, claims.states, self.running
-        create_task, layers, end = self._loop.create_task, self._layers, self._end
+        # Not the loop's task factory: an eager one could end a job before it is noted as running.
+        loop, layers, end = self._loop, self._layers, self._end
         note_start, now = self.unreported.tallies.note_start, claims.now_us / 1e6
         self._aged_ids.update(claims.aged)
         for job_id, record in zip(claims.ids, claims.records, strict=True):
@@ -92,9 +93,9 @@ class Executor:
             if timeout := task._settings.timeout:
                 self.stopper.arm_timeout(job, timeout)
             if extras and extras.size:
-                running[job] = create_task(self._run_large(job))
+                running[job] = asyncio.Task(self._run_large(job), loop=loop)
             elif task._is_async:
-                running[job] = create_task(run_in_loop(job, layers, end))
+                running[job] = asyncio.Task(run_in_loop(job, layers, end), loop=loop)
             else:
                 running[job] = None
                 self._threads.submit(job)

@@ -98,6 +98,10 @@ local real_now = math.floor(real_us / 1000)
 local now_us = test_clock and test_clock * 1000 or real_us
 local now = math.floor(now_us / 1000)
 
+local function first_score(key)
+  return tonumber(call("ZRANGE", key, "0", "0", "WITHSCORES")[2])
+end
+
 local function stamp_format()
   if not meta[1] then
     meta[1] = FORMAT

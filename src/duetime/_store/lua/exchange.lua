@@ -17,7 +17,9 @@ local live_left, backfill_left, has_suspects, wait_us = true, true, false, 0
 
 if number == worker.exchange then
   -- A repeat after a lost reply: the same claims again, and nothing changes.
-  batch.add(cmsgpack.unpack(call("HGET", worker.key, "last_claims")))
+  local ids, aged = cmsgpack.unpack(call("HGET", worker.key, "last_claims"))
+  batch.add(ids)
+  batch.aged = aged
 else
   local kept = {}
   lib.lanes.keep_in_hand()
@@ -38,7 +40,7 @@ else
     "HSET", worker.key,
     "exchange", string.format("%d", number),
     "passed_over", string.format("%d", worker.passed_over),
-    "last_claims", cmsgpack.pack(batch.ids)
+    "last_claims", cmsgpack.pack(batch.ids, batch.aged)
   )
   local has_chores = is_upkeep_due(#batch.ids > 0) and lib.upkeep.run(worker_id)
   commit()

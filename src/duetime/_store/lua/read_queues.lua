@@ -29,7 +29,7 @@ local function earliest_due(lane)
     local job = call("HEXISTS", keys.void .. lane.name, id) == 0 and lib.jobs.load(id)
     if job then return job.history.due end
   end
-  return tonumber(call("ZRANGE", lane.due, 0, 0, "WITHSCORES")[2]) or now
+  return first_score(lane.due) or now
 end
 
 for _, lane in ipairs(lanes.all()) do

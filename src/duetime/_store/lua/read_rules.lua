@@ -9,7 +9,7 @@ for i = 2, #ARGV do
   local rule = rules.get(ARGV[i])
   reply[i + 1] = false
   if rule then
-    reply[2][#reply[2] + 1] = lib.timetable.attempt(nil, lib.firing.record_gaps, rule)
+    reply[2][#reply[2] + 1] = lib.timetable.attempt(nil, lib.coverage.record_gaps, rule)
     local key = keys.gaps .. rule.id
     local gaps = ARGV[1] == "gaps" and call("ZRANGE", key, 0, -1) or call("ZCARD", key)
     local absent = false

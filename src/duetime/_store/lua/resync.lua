@@ -1,17 +1,19 @@
 -- resync: the server has lost some of a worker's exchanges, as in a failover. This brings its
--- claims in line with the jobs that the worker has, so that none of those need run again.
+-- claims in line with the jobs that the worker has, so that they need not run again. Of those
+-- whose claim was lost, it gives up the limited and the blocked.
 -- ARGV     1 worker id, 2 the number of the exchange that it will send next, 3 [job ids]
 -- Returns  [the ids that it must give up]
 -- flags: allow-oom
 local jobs, workers = lib.jobs, lib.workers
 local worker, ids = workers.load(ARGV[1]), cmsgpack.unpack(ARGV[3])
 if not worker then return ids end
+if worker.exchange >= tonumber(ARGV[2]) then return {} end -- a late copy
 
 local is_held, revoked = {}, {}
 local claims = workers.find_claims(ids)
 for _, id in ipairs(ids) do
   local job = not claims[id] and jobs.load(id)
-  local is_free = job and job.status == "open" and not (job.history.blockers or lib.placing.limit_of(job))
+  local is_free = job and job.status == "open" and not (job.history.blockers or jobs.limit_of(job))
   if is_free then
     lib.placing.withdraw(job)
     call("HSET", worker.claims, id, workers.pack_claim(job.queue))

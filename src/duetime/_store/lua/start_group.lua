@@ -3,7 +3,7 @@
 --          the caller declares and the server lacks
 -- Returns  ["done"], ["conflict", rule id, group id] or ["not_found", rule id]
 local groups, rules = lib.groups, lib.rules
-local id, backfills, RANGE_BYTES = ARGV[2], cmsgpack.unpack(ARGV[4]), 16
+local id, backfills, RANGE_BYTES = ARGV[2], cmsgpack.unpack(ARGV[4]), groups.RANGE_BYTES
 
 return lib.once.apply(function()
   local declared = {}
@@ -29,7 +29,7 @@ return lib.once.apply(function()
   group.stored.created_at = now
   for number, backfill in ipairs(backfills) do
     local place = groups.place(number)
-    group.backfills[place], backfill.settled = backfill, lib.firing.settled_until(rules.get(backfill.rule))
+    group.backfills[place], backfill.settled = backfill, lib.coverage.settled_until(rules.get(backfill.rule))
     lib.cursors.enter_range(group, backfill)
     lib.barrier.offer(group, place, backfill)
   end

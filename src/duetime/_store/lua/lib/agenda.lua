@@ -39,6 +39,7 @@ local function see_to(item)
   if kind == "group" then return lib.timetable.attempt(item, lib.barrier.advance, name) end
   if kind == "links" then return lib.dependents.tell(name) end
   if kind == "unsealed" then return lib.dependents.abandon(name) end
+  if kind == "suspect" then return lib.recovery.return_permit(name) end
   if kind == "owner" then return lib.declarations.elect(name) end
   if kind == "wake" then return agenda.wake(name) end
 end

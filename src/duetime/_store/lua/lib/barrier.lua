@@ -136,7 +136,7 @@ function barrier.run_ended(job)
   if job.status == "complete" then
     backfill.complete = backfill.complete + 1
     local rule = to > backfill.settled and lib.rules.get(backfill.rule)
-    if rule then lib.firing.note_covered(rule, from, to) end
+    if rule then lib.coverage.note_covered(rule, from, to) end
   else
     local cause = cause_of(job)
     record_failure(group, place, backfill, from, to, job.status == "cancelled" and "cancelled" or "failed", cause, job.id)

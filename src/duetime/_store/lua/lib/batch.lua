@@ -1,15 +1,11 @@
 -- The jobs that one exchange hands to its `worker`.
 local batch = { ids = {}, records = {}, states = {}, damaged = {}, aged = {} }
 local jobs = lib.jobs
-
-local function is_group_paused(job)
-  local run = job.extras.run
-  return run and run[4] and lib.groups.load(run[4]).stored.status == "paused"
-end
+local PERMIT_KEPT_FOR = 10000
 
 local known = {}
 local function is_known(task)
-  if known[task] == nil then known[task] = call("SISMEMBER", batch.worker.key .. ":tasks", task) == 1 end
+  if known[task] == nil then known[task] = lib.workers.knows(batch.worker.key, task) end
   return known[task]
 end
 
@@ -22,7 +18,7 @@ local function may_start(job, lane)
     call("ZREM", keys.expiries, job.id)
   end
 
-  local is_limited, is_paused = placing.limit_of(job), is_group_paused(job)
+  local is_limited, is_paused = jobs.limit_of(job), placing.is_group_paused(job)
   if is_paused or (is_limited and not is_known(job.task)) then -- so that it uses up no permit
     placing.withdraw(job, true)
     if is_paused then placing.add_blocker(job, "group") end
@@ -35,6 +31,7 @@ local function may_start(job, lane)
   local has_permit = lib.limits.acquire(job, lane)
   if has_permit and (history.crashes == 0 or not lib.recovery.is_suspect(job)) then return true end
   placing.requeue(job, history.due, has_permit and "suspect" or nil)
+  if has_permit then lib.agenda.at("suspect\t" .. job.id, now + PERMIT_KEPT_FOR) end
   return false
 end
 

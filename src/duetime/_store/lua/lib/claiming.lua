@@ -25,6 +25,7 @@ local function claim_from(worker, lane, count, room)
   local used = lane.is_drained and claimed or count
   room.free = room.free - used
   if lane.is_backfill then room.backfill = room.backfill - used end
+  lane.was_served = true
   if room.is_contested and not (lane.is_drained or lane.in_hand) then lanes.take_turn(lane) end
   return claimed
 end

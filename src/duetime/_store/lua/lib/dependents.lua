@@ -21,21 +21,32 @@ end
 
 -- For a child that is in no place. Returns false if it has been cancelled instead.
 function dependents.link(child, parent_ids, has_more)
+  local awaited = {}
   local is_few = #parent_ids <= PARENTS_REMEMBERED and not child.history.parents
-  child.history.parents = is_few and parent_ids or "many"
+  child.history.parents = is_few and awaited or "many"
+  local failed_id, failed_as
   for _, id in ipairs(parent_ids) do
     local parent = jobs.load(id)
-    if parent and parent.status == "open" then
+    local status = parent and parent.status or "trimmed"
+    if status == "complete" then
+      call("ZREM", keys.links, id .. child.id) -- one from before a retry, not yet told
+    else
+      awaited[#awaited + 1] = id
+    end
+    if status == "open" then
       call("ZADD", keys.links, "0", id .. child.id)
       placing.add_blocker(child, "job")
       if not parent.history.has_dependents then
         parent.history.has_dependents = true
         jobs.save(parent)
       end
-    elseif not parent or parent.status ~= "complete" then
-      doom(child, id, parent and parent.status or "trimmed")
-      return false
+    elseif status ~= "complete" then
+      failed_id, failed_as = id, status
     end
+  end
+  if failed_id then
+    doom(child, failed_id, failed_as)
+    return false
   end
   if has_more then
     placing.add_blocker(child, "job")
@@ -87,6 +98,13 @@ function dependents.parent_ended(parent)
   soon("links\t" .. parent.id .. parent.status)
 end
 
+local function forget_parent(child, id)
+  local parents = child.history.parents
+  for at = type(parents) == "table" and #parents or 0, 1, -1 do
+    if parents[at] == id then table.remove(parents, at) end
+  end
+end
+
 -- `ending` is the parent's id and then its status.
 function dependents.tell(ending)
   local id, status = string.sub(ending, 1, ID_LENGTH), string.sub(ending, ID_LENGTH + 1)
@@ -96,6 +114,7 @@ function dependents.tell(ending)
     call("ZREM", keys.links, link)
     local child = load_waiting(string.sub(link, ID_LENGTH + 1))
     if child and status == "complete" then
+      forget_parent(child, id)
       placing.remove_blocker(child)
     elseif child then
       placing.withdraw(child)

@@ -1,8 +1,8 @@
 -- Stored backfill groups. A backfill is a cursor over its ranges, which stand in one string for the
 -- whole group. Its `place` is its position in the request, as text of one width so that it sorts.
 -- Failed entries, and those to be redone, are members that sort by place and then by time.
-local groups = {}
 local RANGE_BYTES = 16
+local groups = { RANGE_BYTES = RANGE_BYTES }
 local TIME_SHIFT = 10 ^ 14 -- keeps times before 1970 positive
 local loaded = {}
 

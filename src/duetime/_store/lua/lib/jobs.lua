@@ -60,6 +60,11 @@ function jobs.create(due, extras, spec, arguments, id)
   return jobs.parse(id, record)
 end
 
+-- A worker may have put one on a job that was made without its task's code.
+function jobs.limit_of(job)
+  return job.history.limit or job.extras.limit
+end
+
 function jobs.pack_state(job, result)
   local head = jobs.state_head(job.status, job.attempts, job.started, job.finished, job.history)
   return head .. (result or jobs.NIL)

@@ -73,7 +73,7 @@ on_commit(function()
   for lane in pairs(to_ring) do
     if lane.task then
       for _, worker in ipairs(lib.workers.keys()) do
-        if call("SISMEMBER", worker .. ":tasks", lane.task) == 1 then bells[worker .. ":bell"] = true end
+        if lib.workers.knows(worker, lane.task) then bells[worker .. ":bell"] = true end
       end
     else
       bells[lanes.bell(lane.is_backfill)], bells[lanes.bell(lane.is_backfill, lane.queue)] = true, true
@@ -159,10 +159,12 @@ end
 function lanes.put_down()
   local held = lanes.in_hand
   lanes.in_hand = nil
-  for _, lane in ipairs(held) do
-    local ids = lane.in_hand
-    lane.in_hand = nil
-    if #ids > 0 then lanes.make_ready(lane, ids) end
+  for _, was_served in ipairs({ false, true }) do -- the order of their turns
+    for _, lane in ipairs(held) do
+      local ids = (lane.was_served or false) == was_served and lane.in_hand
+      if ids then lane.in_hand = nil end
+      if ids and #ids > 0 then lanes.make_ready(lane, ids) end
+    end
   end
 end
 

@@ -1,5 +1,6 @@
 -- Limits on concurrency and rate. A limited job waits in a pen, at no cost to others, and only as
--- many as could start are let into a lane. The permit itself is taken at the claim.
+-- many as could start are let into a lane. The permit itself is taken at the claim; a
+-- suspect takes it earlier, and holds it while its process starts.
 -- A job's limit is {name, `per` value, concurrency, starts per period, period}, with 0 for none.
 -- Its bucket has a gate for each lane.
 -- Each lane gets in as many as could start, since some may have no worker. One whose jobs lose the
@@ -38,7 +39,7 @@ local function load(key, limit)
 end
 
 local function bucket_of(job)
-  local limit = job.history.limit or job.extras.limit
+  local limit = lib.jobs.limit_of(job)
   local bucket = load(limit[1] .. "\t" .. limit[2], limit)
   soon(bucket.item)
   return bucket
@@ -141,7 +142,7 @@ local function let_in(bucket, lane, gate, count)
     gate[LET_IN], gate[HELD] = gate[LET_IN] + #ids, gate[HELD] - #ids
     agenda.spend(#ids / 5)
   end
-  return #ids < count and gate[HELD] > 0 and tonumber(call("ZRANGE", pen, "0", "0", "WITHSCORES")[2])
+  return #ids < count and gate[HELD] > 0 and first_score(pen)
 end
 
 -- Of the gates that are owed permits, returns the one served least recently, and how many of `room`.

@@ -36,6 +36,10 @@ function outcomes.complete(worker, ids, results_at)
   finish.ending(ending)
 end
 
+local function may_retry_in_place(job)
+  return not (jobs.limit_of(job) or lib.lanes.is_paused(job.queue) or lib.placing.is_group_paused(job))
+end
+
 local NOT_STARTED = { decline = true, park = true, limit = true }
 
 -- Applies any other outcome: {id, verb, problem, due kind, due ms, detail}. Returns true if the
@@ -67,14 +71,14 @@ function outcomes.settle(worker, outcome)
     finish.job(job, "cancelled")
   elseif verb == "fail" then
     finish.job(job, "failed")
-  elseif verb == "again" and not (placing.limit_of(job) or lib.lanes.is_paused(job.queue)) then
+  elseif verb == "again" and may_retry_in_place(job) then
     history.due = now
     jobs.save(job)
     call("HSET", worker.claims, id, workers.pack_claim(job.queue))
     return true
   elseif verb == "again" or verb == "retry" or verb == "snooze" then
     history.crashes = 0 -- it has run without harm, so is no longer a suspect
-    -- One that needs a new permit, or whose queue is paused, keeps its place in the line.
+    -- One that needs a new permit, or has been paused, keeps its place in the line.
     local due = verb == "again" and history.due or jobs.due_time(outcome[4], outcome[5])
     local lane = placing.requeue(job, due)
     if problem then call("SADD", keys.retrying .. lane.name, id) end

@@ -3,15 +3,16 @@
 local placing = {}
 local jobs, lanes = lib.jobs, lib.lanes
 
-function placing.limit_of(job)
-  return job.history.limit or job.extras.limit
+function placing.is_group_paused(job)
+  local run = job.extras.run
+  return run and run[4] and lib.groups.load(run[4]).stored.status == "paused"
 end
 
-function placing.lane_of(job)
+local function lane_of(job)
   local hold, run = job.history.hold, job.extras.run
   if hold == "unknown" or hold == "suspect" then
     hold = hold .. "\t" .. job.task
-  elseif placing.limit_of(job) then
+  elseif jobs.limit_of(job) then
     hold = "limited"
   end
   return lanes.find(job.priority, job.queue, run and run[4], hold)
@@ -25,7 +26,7 @@ end
 
 -- Puts a job where its history says, and returns its lane.
 function placing.place(job)
-  local lane, due = placing.lane_of(job), job.history.due
+  local lane, due = lane_of(job), job.history.due
   placing.arm_expiry(job)
   if job.history.blockers then
     call("ZADD", keys.blocked .. job.queue, due, job.id)
@@ -45,14 +46,14 @@ function placing.requeue(job, due, hold)
   job.history.due, job.history.hold = due, hold
   if job.extras.run then lib.runs.refresh(job) end
   local must_be_alone = job.history.crashes > 0 and lib.recovery.is_suspect(job)
-  if must_be_alone and not placing.limit_of(job) then job.history.hold = "suspect" end
+  if must_be_alone and not jobs.limit_of(job) then job.history.hold = "suspect" end
   jobs.save(job)
   return placing.place(job)
 end
 
 -- Takes a job that no worker has out of its place. `is_taken`: it has just left its stream.
 function placing.withdraw(job, is_taken)
-  local lane = placing.lane_of(job)
+  local lane = lane_of(job)
   call("SREM", keys.retrying .. lane.name, job.id)
   call("ZREM", keys.expiries, job.id)
   local is_out
@@ -62,7 +63,7 @@ function placing.withdraw(job, is_taken)
     is_out = lib.limits.withdraw(job, lane)
   else
     is_out = call("ZREM", lane.due, job.id) == 1
-    if lane.hold == "suspect" and placing.limit_of(job) then lib.limits.give_back(job) end
+    if lane.hold == "suspect" and jobs.limit_of(job) then lib.limits.give_back(job) end
   end
   if not (is_out or is_taken) then lanes.mark_void(lane, job.id, 1) end
 end

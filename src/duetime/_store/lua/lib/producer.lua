@@ -4,10 +4,6 @@ local lanes = lib.lanes
 local PROMOTE_BATCH = 250
 local POLL_US, FIRST_BACKUP_US, MOST_TIMERS = 500000, 4000, 5
 
-local function first_score(key)
-  return tonumber(call("ZRANGE", key, "0", "0", "WITHSCORES")[2])
-end
-
 function producer.promote_lane(lane, limit)
   local ids = call("ZRANGEBYSCORE", lane.due, "-inf", now, "LIMIT", "0", limit)
   if #ids > 0 then

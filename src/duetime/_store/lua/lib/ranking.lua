@@ -5,7 +5,7 @@ local LANES_IN_VIEW = 32
 
 function ranking.can_run(worker, lane)
   return lib.workers.serves(worker, lane.queue)
-    and (not lane.task or call("SISMEMBER", worker.key .. ":tasks", lane.task) == 1)
+    and (not lane.task or lib.workers.knows(worker.key, lane.task))
 end
 
 local function indexes_of(worker)

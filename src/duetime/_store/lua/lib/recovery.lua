@@ -12,6 +12,15 @@ function recovery.release(job)
   lib.placing.requeue(job, job.history.due, "returned")
 end
 
+-- No process has come for a limited suspect, so it goes back to its pen and lets others run.
+function recovery.return_permit(id)
+  local job = jobs.load(id)
+  if job and job.status == "open" and job.history.hold == "suspect" and not workers.find_claims({ id })[id] then
+    lib.placing.withdraw(job)
+    lib.placing.requeue(job, job.history.due)
+  end
+end
+
 local function recover(job, worker, problem)
   local was_suspect = recovery.is_suspect(job)
   job.attempts, job.history.crashes = job.attempts + 1, job.history.crashes + 1

@@ -1,8 +1,12 @@
 -- Stored rules. A definition is the array [fields, params]. The state has:
---   cursor  the live windows that end by then have run, are running or are gaps
---   out     {job id, window end or false} for each run that is a job; false marks one made by hand
---   accounted_until  the end of the last such window; `covered` spans that other runs have done
---   paused  why, if it is; `owner` the worker whose declaration holds; `recent` the last runs
+--   cursor           the live windows that end by then have run, are running or are gaps
+--   accounted_until  the end of the last of those; `next_end` that of the next
+--   out              {job id, window end or false} for each run that is a job; false if by hand
+--   covered          spans ahead of the live runs that other runs have done
+--   recent           the last runs; `created_at`; `has_followers` if rules wait for it
+--   paused           why, if it is; `paused_at`; `is_undeclared` if that is why
+--   owner            the worker whose declaration holds; `unowned_at` when it left;
+--                    `ignored_since` when others began to serve its queue; `is_dormant`
 local rules = {}
 local loaded = {}
 
@@ -94,7 +98,7 @@ function rules.define(new)
   local old = rules.get(new.id)
   if old and old.packed == new.packed then return old end
   if old then
-    if not has_same_windows(old, new) then lib.firing.close_schedule(old) end
+    if not has_same_windows(old, new) then lib.coverage.close_schedule(old) end
     new.state, new.stored_state = rules.state(old), old.stored_state
   else
     stamp_format()

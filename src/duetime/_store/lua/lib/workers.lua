@@ -43,6 +43,10 @@ function workers.serves(worker, queue)
   return not worker.queues
 end
 
+function workers.knows(worker_key, task)
+  return call("SISMEMBER", worker_key .. ":tasks", task) == 1
+end
+
 function workers.pack_claim(queue)
   return cmsgpack.pack(now, queue)
 end
@@ -68,7 +72,7 @@ end
 function workers.take_back(worker, job, claim)
   if claim then job.started = workers.parse_claim(claim) end
   if job.history.cancelled then call("SREM", worker.key .. ":cancels", job.id) end
-  if job.history.limit or job.extras.limit then lib.limits.give_back(job) end
+  if lib.jobs.limit_of(job) then lib.limits.give_back(job) end
 end
 
 return workers
