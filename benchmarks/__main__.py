@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks import chart
-from benchmarks.cell import Stalled
 from benchmarks.features import FEATURES
 from benchmarks.measures import MEASURES, Figures, settings_for
 from benchmarks.peers import DUETIME, PEERS, Peer
@@ -48,8 +47,8 @@ def main() -> None:
             try:
                 figures = run()
                 outcome = ", ".join(f"{name} {show(value)}" for name, value in figures.items())
-            except Stalled as error:
-                figures, outcome = {}, f"{measure} stalled: {error}"
+            except Exception as error:  # one broken cell does not end a long run
+                figures, outcome = {}, f"{measure} failed: {error!r}"
             keep_best(results[peer.name], figures)
             print(f"{peer.name}{label}: {outcome}", file=sys.stderr)
     print(f"\n{figures_table(results)}\n\n{targets_table(results)}")
