@@ -58,6 +58,10 @@ class Cell:
         if not any(b"Ready to accept" in line for line in server.stdout):
             raise RuntimeError("the server did not start")
         self.client = stack.enter_context(redis.Redis.from_url(self.url))
+        if settings.get("slow_network"):
+            command = [sys.executable, str(Path(__file__).with_name("slow_network.py")), str(port)]
+            proxy = start_process(stack, command, stdout=subprocess.PIPE)
+            self.url = f"redis://127.0.0.1:{int(proxy.stdout.readline())}/0"
 
     def server_counters(self) -> dict[str, float]:
         info = self.client.info()

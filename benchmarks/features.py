@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.cell import Cell, Stalled, open_cell, wait_for
-from benchmarks.measures import Figures, delayed, drain, percentile
+from benchmarks.measures import Figures, delayed, drain, enqueue, immediate, lateness, percentile, retry
 from benchmarks.peers import DEFAULT, DUETIME, WIDE
 from benchmarks.scale import inputs, tenfold
 from benchmarks.web import http_bulk, pages
@@ -61,6 +61,16 @@ def clients() -> Figures:
         with open_cell(DUETIME, settings) as cell:
             figures[name] = cell.produce(seconds=1.5, **plan)["rate"]
     return figures
+
+
+def slow_network() -> Figures:
+    slow = {"slow_network": True}
+    figures = {"drain_wide": drain(DUETIME, WIDE | slow)["drain_async"]}
+    for measure in (drain, enqueue, lateness, immediate, retry):
+        figures |= measure(DUETIME, DEFAULT | slow)
+    with open_cell(DUETIME, DEFAULT | slow) as cell:
+        figures["together"] = cell.produce("together", seconds=1.5, coroutines=100)["rate"]
+    return {f"slow_{name}": value for name, value in figures.items()}
 
 
 def drains() -> Figures:
@@ -180,6 +190,7 @@ FEATURES = {
     each.__name__: each
     for each in (
         clients,
+        slow_network,
         drains,
         backfills,
         backfill_start,

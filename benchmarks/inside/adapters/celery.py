@@ -9,6 +9,11 @@ def flaky(task, number: int, tag: str) -> None:
         raise task.retry(countdown=0)
 
 
+def chain(task, number: int, tag: str) -> None:
+    if following := probe.next_in_chain(number):
+        task.delay(following, tag)
+
+
 class Queue(Adapter):
     def __init__(self, url, settings):
         super().__init__(url, settings)
@@ -21,12 +26,8 @@ class Queue(Adapter):
         self.tasks = {
             "sync": self.app.task(probe.sync_noop),
             "flaky": self.app.task(bind=True)(flaky),
-            "chain": self.app.task(name="chain")(lambda *call: self._chain(*call)),
+            "chain": self.app.task(bind=True)(chain),
         }
-
-    def _chain(self, number: int, tag: str) -> None:
-        if following := probe.next_in_chain(number):
-            self.tasks["chain"].delay(following, tag)
 
     async def enqueue(self, task, number, due):
         self.tasks[task].apply_async((number, probe.TAG), eta=as_datetime(due))
