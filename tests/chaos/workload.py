@@ -6,7 +6,7 @@ import time
 from functools import cache
 
 from duetime import App, Limit, Retention, Run, current
-from duetime._store import scripts
+from duetime._store import scripts, workers
 
 CONCURRENCY_LIMIT, RATE_LIMIT = 3, 200
 # Each breaks a promise on purpose, to show that the checker notices.
@@ -21,6 +21,17 @@ if sabotage := os.environ.get("CHAOS_SABOTAGE"):
     (module, right, wrong), read = SABOTAGE[sabotage], scripts._code
     assert right in read(module)
     scripts._code = lambda path: read(path).replace(right, wrong) if path == module else read(path)
+
+
+def _no_info():
+    yield from ()
+    return {}
+
+
+# The fault of a full server sets maxmemory to 1. A worker that joined then would size retention
+# by it, and trim the ended jobs that the checker reads.
+if "CHAOS_LEDGERS" in os.environ:
+    workers.read_info = _no_info
 
 app = App(retention=Retention(bytes=2**32), request_timeout="4s", defaults={"backoff": "20ms"})
 
