@@ -44,7 +44,7 @@ def start(
         bool, Option("--align", help="Move start back onto the live windows.")
     ] = False,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the windows, and start nothing.")
+        bool, Option("--dry-run", help="Count the runs, and start nothing.")
     ] = False,
     wait: Wait = True,
     url: Url = None,
@@ -111,6 +111,7 @@ def list_groups(
             for g in groups
         ),
         if_empty="No backfills. Start one with `duetime backfill start`.",
+        spare=["Mode", "Started"],
     )
 
 

@@ -80,7 +80,7 @@ def print_plan(plan: Mapping[str, Schedule], as_json: bool) -> None:
             for rule_id, s in plan.items()
         ),
     )
-    print("\nThis was a dry run: nothing was started.")
+    print("\nEach run covers the window that ends at its time. This dry run started nothing.")
 
 
 def print_group(app: App, group: Group, as_json: bool) -> GroupInfo:
@@ -94,6 +94,7 @@ def print_group(app: App, group: Group, as_json: bool) -> GroupInfo:
             [b.rule_id, b.start, b.end, b.total, *(b.counts[s] for s in EntryStatus)]
             for b in info.backfills
         ),
+        spare=["Total", "Start"],
     )
     schedules = group.schedules([each.rule_id for each in info.backfills[:_MOST_STRIPS]])
     _print_strips(schedules)

@@ -1,7 +1,8 @@
 """`duetime job`"""
 
+import sys
 from collections.abc import Callable
-from itertools import islice
+from itertools import groupby, islice
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
@@ -11,6 +12,7 @@ from duetime._cli.options import AsJson, Most, Namespace, Url
 from duetime._cli.output import WORK_FAILED, cell, print_fields, print_json, print_table, report
 from duetime._model.jsonable import jsonable, parse_json, preview
 from duetime._model.text import indented
+from duetime._store.enqueue import read_task
 
 cli = Typer(help="Enqueue, inspect, cancel, retry and delete jobs.", no_args_is_help=True)
 
@@ -21,7 +23,6 @@ Rule = Annotated[str | None, Option("--rule", metavar="ID", help="Only runs of t
 Search = Annotated[
     str | None, Option(metavar="TEXT", help="Only with this in arguments or errors.")
 ]
-Span = Annotated[str | None, Option(metavar="DURATION")]
 
 
 @cli.command()
@@ -29,15 +30,23 @@ def enqueue(
     task: Annotated[str, Argument(metavar="TASK", help="The task's name.")],
     args: Annotated[str, Option(metavar="JSON", help="A list of arguments.")] = "[]",
     kwargs: Annotated[str, Option(metavar="JSON", help="An object of keyword arguments.")] = "{}",
-    delay: Span = None,
-    at: Annotated[str | None, Option(metavar="TIME", help="With a zone.")] = None,
-    queue: Annotated[str | None, Option(metavar="NAME")] = None,
-    priority: Annotated[int | None, Option(metavar="N")] = None,
-    expires: Span = None,
-    key: Annotated[str | None, Option(metavar="TEXT")] = None,
-    key_ttl: Span = None,
-    replace: Annotated[bool, Option("--replace")] = False,
-    after: Annotated[list[str] | None, Option(metavar="JOB_ID", help="May be repeated.")] = None,
+    delay: Annotated[str | None, Option(metavar="DURATION", help="Start after this long.")] = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="Start then. Give a zone.")] = None,
+    queue: Annotated[str | None, Option(metavar="NAME", help="By default the task's.")] = None,
+    priority: Annotated[int | None, Option(metavar="N", help="Higher starts first.")] = None,
+    expires: Annotated[
+        str | None, Option(metavar="DURATION", help="Do not start it later than this past due.")
+    ] = None,
+    key: Annotated[
+        str | None, Option(metavar="TEXT", help="One unfinished job of the task has this key.")
+    ] = None,
+    key_ttl: Annotated[
+        str | None, Option(metavar="DURATION", help="Keep the key this long after it completes.")
+    ] = None,
+    replace: Annotated[bool, Option("--replace", help="Replace the job with this key.")] = False,
+    after: Annotated[
+        list[str] | None, Option(metavar="JOB_ID", help="Wait for this job. May be repeated.")
+    ] = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the job, and print its result.")] = False,
     url: Url = None,
     namespace: Namespace = None,
@@ -50,10 +59,13 @@ def enqueue(
     }  # fmt: skip
     options = {name: value for name, value in given.items() if value is not None}
     arguments = parse_json(args, "--args"), parse_json(kwargs, "--kwargs")
-    job = App(url, namespace=namespace).enqueue(task, *arguments, **options)
+    app = App(url, namespace=namespace)
+    job = app.enqueue(task, *arguments, **options)
     if not wait:
         report(as_json, job.info() if as_json else None, job.id)
         return
+    if not app.workers.list():
+        print(f"No worker is running. Job {job.id} waits for one.", file=sys.stderr)
     try:
         print_json(job.result())
     except JobFailed:
@@ -74,7 +86,8 @@ def list_jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
-    listing = App(url, namespace=namespace).jobs.list(status, task, queue, rule, search)
+    app = App(url, namespace=namespace)
+    listing = app.jobs.list(status, task, queue, rule, search)
     jobs = list(islice(listing, limit or None))
     if as_json:
         print_json(jobs)
@@ -94,8 +107,15 @@ def list_jobs(
             ]
             for j in jobs
         ),
-        if_empty="No jobs match.",
+        if_empty="" if jobs else f"No jobs match.{_doubt_about(app, task)}",
+        spare=["Attempts", "Queue", "Arguments", "Due"],
     )
+
+
+def _doubt_about(app: App, task: str | None) -> str:
+    if task is None or app._link.run(read_task(task)):
+        return ""
+    return f" No worker has declared a task {task!r}. By default its name is module.function."
 
 
 @cli.command()
@@ -134,8 +154,9 @@ def _show(job: Job[Any], as_json: bool) -> None:
             "Result": preview(list(result.values()), {}, 2000),
         }
     )
-    for error in info.errors:
-        print(f"\n{cell(error.type)}: {cell(error.message)}{indented(error.traceback)}")
+    for error, alike in groupby(info.errors):
+        times = f" ({count} times)" if (count := len(list(alike))) > 1 else ""
+        print(f"\n{cell(error.type)}: {cell(error.message)}{times}{indented(error.traceback)}")
 
 
 def _changing(verb: str, done: str) -> Callable[..., None]:
@@ -165,7 +186,8 @@ def _changing(verb: str, done: str) -> Callable[..., None]:
             count = sum(getattr(job, verb)() is not False for job in jobs)
         else:
             count = getattr(app.jobs, verb)(**filters)
-        report(as_json, {done: count}, f"{done.title()} {count:,} job{'s' * (count != 1)}.")
+        doubt = "" if count else _doubt_about(app, task)
+        report(as_json, {done: count}, f"{done.title()} {count:,} job{'s' * (count != 1)}.{doubt}")
 
     return change
 

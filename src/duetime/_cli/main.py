@@ -14,6 +14,7 @@ cli = typer.Typer(
     help="Jobs on time, and rules with backfills, on Redis or Valkey.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # its help shows flags as if they took a value
     pretty_exceptions_enable=False,  # they would show local variables, such as a URL
 )
 cli.command()(processes.dev)

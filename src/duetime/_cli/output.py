@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -50,24 +51,42 @@ def cell(value: object) -> str:
 
 
 def table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = ""
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    if_empty: str = "",
+    spare: Sequence[str] = (),
 ) -> RenderableType:
+    """Empty columns are left out, and so are the `spare` ones that a terminal has no room for."""
     rows = list(rows)
     if not rows:
         return if_empty
+    first = dict(zip(headings, rows[0], strict=True))
+    texts = zip(headings, zip(*(map(cell, row) for row in rows), strict=True), strict=True)
+    columns = {heading: column for heading, column in texts if any(column)}
+    room = console().width
+    for heading in spare:
+        if sum(max(map(cell_len, (h, *column))) + 2 for h, column in columns.items()) - 2 > room:
+            columns.pop(heading, None)
+
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for heading, sample in zip(headings, rows[0], strict=True):
-        is_number = isinstance(sample, int | timedelta)
+    for heading in columns:
+        is_number = isinstance(first[heading], int | timedelta)
         made.add_column(heading, justify="right" if is_number else "left", overflow="fold")
-    for row in rows:
-        made.add_row(*(Text(cell(value)) for value in row))
+    for row in zip(*columns.values(), strict=True):
+        made.add_row(*map(Text, row))
     return made
 
 
 def print_table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = ""
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    if_empty: str = "",
+    spare: Sequence[str] = (),
 ) -> None:
-    console().print(table(headings, rows, if_empty))
+    """Cells are never folded, so that an id can be copied in one piece."""
+    screen = console()
+    screen.width = _UNWRAPPED
+    screen.print(table(headings, rows, if_empty, spare))
 
 
 def print_fields(fields: Mapping[str, object]) -> None:

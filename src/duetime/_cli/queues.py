@@ -8,6 +8,7 @@ from typer import Argument, Typer
 from duetime import App
 from duetime._cli.options import AsJson, Namespace, Url
 from duetime._cli.output import console, print_json, report, table
+from duetime._model.names import did_you_mean
 
 cli = Typer(help="List, pause, resume and clear queues.", no_args_is_help=True)
 
@@ -47,8 +48,11 @@ def pause(
     name: Name, url: Url = None, namespace: Namespace = None, as_json: AsJson = False
 ) -> None:
     """Start no more of a queue's jobs."""
-    App(url, namespace=namespace).queues.pause(name)
-    report(as_json, {"name": name, "paused": True}, f"Queue {name} is paused.")
+    queues = App(url, namespace=namespace).queues
+    known = [queue.name for queue in queues.list()]
+    queues.pause(name)
+    doubt = "" if name in known else f" It has had no jobs. {did_you_mean(name, known)}".rstrip()
+    report(as_json, {"name": name, "paused": True}, f"Queue {name} is paused.{doubt}")
 
 
 @cli.command()

@@ -40,7 +40,7 @@ def list_rules(
         print_json(rules)
         return
     print_table(
-        ["Rule", "Schedule", "Status", "Next run", "Last run", "Gaps"],
+        ["Rule", "Schedule", "Status", "Next run", "Last run", "Gaps", "Why"],
         (
             [
                 r.id,
@@ -49,10 +49,12 @@ def list_rules(
                 r.next_run_at,
                 r.recent_runs[0].status if r.recent_runs else "",
                 r.gap_count,
+                r.reason,
             ]
             for r in rules
         ),
         if_empty="No rules. Those declared in code appear once a worker has started.",
+        spare=["Last run", "Schedule"],
     )
 
 
@@ -81,7 +83,7 @@ def show(
     )
     print()
     runs = ([run.run_at, run.status, run.job_id] for run in info.recent_runs)
-    print_table(["Run at", "Status", "Job"], runs, "No runs yet.")
+    print_table(["Run at", "Status", "Job"], runs, "No live runs yet.")
     print()
     _print_gaps(rule.gaps()[-20:])
 

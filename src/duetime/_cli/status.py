@@ -69,5 +69,8 @@ def _overview(app: App) -> RenderableType:
             for w in app.workers.list()
         ),
         if_empty="No workers. Start one with `duetime worker module:app`.",
+        spare=["Since", "PID"],
     )
-    return Group(queue_table(app), "", workers)
+    failed = app.stats.totals().failed_jobs
+    failures = ["", f"Failed jobs: {failed:,}. See `duetime job list --status failed`."]
+    return Group(queue_table(app), "", workers, *(failures if failed else ()))

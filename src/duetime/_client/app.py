@@ -83,6 +83,7 @@ class App:
         self._lifespan = lifespan
         self._defaults = Settings().with_task_options(defaults or {})
         self._retention = retention or Retention()
+        self._is_under_harness = False
         self._registry = Registry()
         self._tracing: Tracing | None = None
         self.stats = Stats(self)

@@ -9,7 +9,8 @@ import msgspec
 from duetime._client.task import Call, make_call
 from duetime._model.errors import InvalidInput
 from duetime._model.limits import value_text
-from duetime._model.names import check_name
+from duetime._model.names import check_known, check_name
+from duetime._model.options import JobOptions
 from duetime._model.signature import encode_by_name
 from duetime._store.enqueue import JobTemplate, read_task
 from duetime._store.requests import Operation
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 NamedCall: TypeAlias = Mapping[str, Any]
 
 _CALL_FIELDS = {"task", "args", "kwargs"}
+_OPTIONS = JobOptions.__optional_keys__
 _FRESH_SECONDS = 1
 _MOST_REMEMBERED = 1000
 
@@ -64,6 +66,7 @@ class ByName:
         if _CALL_FIELDS.issuperset(call):
             return make_call(self._app, template, payload, "")
 
+        check_known(call, _CALL_FIELDS | _OPTIONS, "an option of a job")
         options = {name: value for name, value in call.items() if name not in _CALL_FIELDS}
         settings, limit, value = template.settings.with_job_options(options), template.limit, ""
         if options.get("limit") and (own := settings.limit):

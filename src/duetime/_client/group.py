@@ -127,7 +127,7 @@ class Group:
         )
 
     def _join(self, timeout: Duration | None) -> Operation[GroupInfo]:
-        return wait_for(self._look_for_stop, timeout, f"backfill group {self.id}")
+        return wait_for(self._app, self._look_for_stop, timeout, f"backfill group {self.id}")
 
     def _look_for_stop(self) -> Operation[GroupInfo | None]:
         group = yield from read_group(self.id, "status")

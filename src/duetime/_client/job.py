@@ -91,7 +91,14 @@ class Job(Generic[R_co]):
         await self._app._link.arun(jobs.change_job("delete", self.id))
 
     def _result(self, timeout: Duration | None) -> Operation[R_co]:
-        (value,) = yield from wait_for(self._look_for_result, timeout, f"job {self.id}")
+        try:
+            (value,) = yield from wait_for(
+                self._app, self._look_for_result, timeout, f"job {self.id}"
+            )
+        except TimeoutError as error:
+            info = yield from self._info()
+            waiting_for = f" for {info.waiting_for}" if info.waiting_for else ""
+            raise TimeoutError(f"{error}. It is {info.status}{waiting_for}.") from None
         return value
 
     def _look_for_result(self) -> Operation[tuple[R_co] | None]:

@@ -11,7 +11,7 @@ from duetime._client.task import AnyTask, Task
 from duetime._model.errors import InvalidInput, NotFound, brief
 from duetime._model.fidelity import Unfit
 from duetime._model.instants import to_datetime
-from duetime._model.names import check_known, check_name
+from duetime._model.names import check_known, check_name, did_you_mean
 from duetime._model.records import Gap, RecentRun, RuleInfo, RuleStatus
 from duetime._model.rules import PutOptions, ScheduleOptions, check_rule_id, define_rule
 from duetime._model.signature import decode_untyped, encode_by_name
@@ -21,6 +21,8 @@ from duetime._store.rules import StoredRule
 
 if TYPE_CHECKING:
     from duetime._client.app import App
+
+_RULES_COMPARED = 200
 
 
 class Rule:
@@ -110,6 +112,21 @@ def _reason(rule: StoredRule) -> str | None:
             f"every window is a gap: it runs after {rule.absent_upstream!r}, which is no live rule"
         )
     return rule.state.paused
+
+
+def unfed_rules(app: "App") -> Operation[list[str]]:
+    """Why declared rules cannot run. It is no error: another app may yet declare what they lack."""
+    declared = app._registry.rules
+    live = {each for each, rule in declared.items() if rule.fields.live}
+    doubtful = [each for each in sorted(live) if not live.issuperset(declared[each].fields.after)]
+    if not doubtful:
+        return []
+    _, found = yield from rules.read_rules(doubtful)
+    return [
+        f"Rule {each!r} does not run, and {_reason(rule)}. {did_you_mean(absent, live - {each})}"
+        for each, rule in found.items()
+        if (absent := rule.absent_upstream) and not rule.state.paused
+    ]
 
 
 def _describe(app: "App", rule: StoredRule) -> RuleInfo:
@@ -237,7 +254,9 @@ class Rules:
             yield from rule._read()
         except NotFound:
             if not (declared := self._app._registry.rules.get(rule.id)):
-                raise
+                stored = yield from rules.list_rule_ids("", None, _RULES_COMPARED)
+                guess = did_you_mean(rule.id, [*self._app._registry.rules, *stored.items])
+                raise rules.no_rule(rule.id, guess) from None
             yield from rules.put_rule(declared, is_dormant=True)  # before any worker has run
         return rule
 

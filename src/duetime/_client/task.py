@@ -29,6 +29,15 @@ R = TypeVar("R")
 Returned = TypeVar("Returned")
 
 
+def _instead(right: str) -> property:
+    """For a likely guess. `__getattr__` would slow every attribute of a task."""
+
+    def refuse(_task: object) -> None:
+        raise AttributeError(f"A task has no such method. Use {right}.")
+
+    return property(refuse)
+
+
 class Call(Generic[R]):
     """A call whose arguments have been checked. Each `enqueue` makes a job of it."""
 
@@ -130,6 +139,11 @@ class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Returned:
         returned: Returned = self._function(*args, **kwargs)
         return returned
+
+    if not TYPE_CHECKING:  # so that a type checker refuses them too
+        delay = _instead(".enqueue(...)")
+        apply_async = _instead(".using(...).enqueue(...)")
+        run_now = _instead("app.rules.get(id).run_now()")
 
     def find(self, key: str | int | UUID) -> Job[R] | None:
         """The unfinished job of this task that has this key, if there is one."""

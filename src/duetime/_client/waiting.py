@@ -1,25 +1,31 @@
 """Waiting for work to end."""
 
+import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from duetime._client.context import running_job
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import DuetimeError
+from duetime._store.overview import read_workers
 from duetime._store.requests import Operation
+
+if TYPE_CHECKING:
+    from duetime._client.app import App
 
 T = TypeVar("T")
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.2
+_SILENT_SECONDS = 5
 
 
 def wait_for(
-    look: Callable[[], Operation[T | None]], timeout: Duration | None, what: str
+    app: "App", look: Callable[[], Operation[T | None]], timeout: Duration | None, what: str
 ) -> Operation[T]:
     """Look until there is something to see, overshooting by a tenth of the wait at most."""
     seconds = float("inf") if timeout is None else duration_millis(timeout, "timeout", None) / 1000
-    began = time.monotonic()
+    began, has_checked = time.monotonic(), False
     while (found := (yield from look())) is None:
         if seconds > 0 and (context := running_job.get()) and not context._is_over:
             raise DuetimeError(
@@ -28,6 +34,17 @@ def wait_for(
             )
         waited = time.monotonic() - began
         if waited >= seconds:
-            raise TimeoutError(f"{what} has not ended after {max(seconds, 0):g} s")
+            cause = yield from _standstill(app)
+            raise TimeoutError(f"{what} has not ended after {max(seconds, 0):g} s{cause}")
+        if waited >= _SILENT_SECONDS and not has_checked:
+            has_checked = True
+            if cause := (yield from _standstill(app)):
+                logging.getLogger("duetime").warning("Still waiting for %s%s", what, cause)
         yield min(max(waited / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE, seconds - waited)
     return found
+
+
+def _standstill(app: "App") -> Operation[str]:
+    if app._is_under_harness:
+        return ": under the harness, jobs run only in drain() and advance()"
+    return "" if (yield from read_workers()) else ": no worker is running"

@@ -21,7 +21,7 @@ def _encode_other(value: Any) -> Any:
         return str(value)
     if is_model(type(value)):
         return dump_model(value)
-    raise TypeError(f"a {type(value).__name__} cannot travel as data")
+    raise TypeError(f"a {type(value).__name__} cannot travel as data; pass its id, or a dataclass")
 
 
 def decode_other(kind: Any, value: Any) -> Any:

@@ -27,9 +27,10 @@ class Comparison:
     def check(self, sent: Any, arrived: Any, depth: int = 0) -> None:
         kind = type(sent)
         if kind is not type(arrived) and (kind, type(arrived)) not in _SERVES_FOR:
+            other = type(arrived).__name__
             raise Unfit(
-                f"the {kind.__name__} {brief(sent)} would arrive as {type(arrived).__name__}; "
-                "annotate it with its exact type"
+                f"the {kind.__name__} {brief(sent)} would arrive as {other}; "
+                f"pass it as {other}, or annotate it with its exact type"
             )
         if kind is Decimal:
             is_same = str(sent) == str(arrived)

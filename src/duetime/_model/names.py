@@ -14,6 +14,8 @@ def check_name(value: object, name: str) -> str:
     """Names end up in keys, logs and tables, so they hold no control characters."""
     if isinstance(value, str) and 0 < len(value) <= _LONGEST_NAME and value.isprintable():
         return str.__str__(value)  # the text of a str enum
+    if callable(value):
+        raise InvalidInput(f"{name}: give its name or id as text, not {brief(value)} itself.")
     raise InvalidInput(
         f"{name}: give 1 to {_LONGEST_NAME} printable characters, not {brief(value)}."
     )
@@ -47,11 +49,13 @@ def check_known(given: Iterable[object], known: Collection[str], kind: str) -> N
             raise InvalidInput(f"{brief(name)} is not {kind}. {suggest(name, known)}")
 
 
-def suggest(value: object, choices: Collection[str]) -> str:
+def did_you_mean(value: object, choices: Collection[str]) -> str:
     close = isinstance(value, str) and difflib.get_close_matches(value[:100], choices, 1, 0.75)
-    if close:
-        return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {', '.join(sorted(choices))}."
+    return f"Did you mean {close[0]!r}?" if close else ""
+
+
+def suggest(value: object, choices: Collection[str]) -> str:
+    return did_you_mean(value, choices) or f"Choose from: {', '.join(sorted(choices))}."
 
 
 def check_flag(value: object, name: str) -> bool:

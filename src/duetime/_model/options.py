@@ -78,6 +78,9 @@ class JobOptions(_SharedOptions, total=False):
     meta: Mapping[str, str] | None
 
 
+_ONLY_OF_TASKS = TaskOptions.__optional_keys__ - JobOptions.__optional_keys__
+
+
 def default_backoff(failures: int) -> int:
     """At once, then about 1 s, 2 s, 4 s and so on."""
     if failures <= 1:
@@ -111,6 +114,10 @@ class Settings(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, **_checked(options))
 
     def with_job_options(self, options: Mapping[str, Any]) -> "Settings":
+        if misplaced := _ONLY_OF_TASKS.intersection(options):
+            raise InvalidInput(
+                f"{min(misplaced)!r} is not an option of a job. Give it to @app.task."
+            )
         check_known(options, JobOptions.__optional_keys__, "an option of a job")
         changes = _checked(options)
         if "delay" in options or "at" in options:

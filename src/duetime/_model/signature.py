@@ -24,6 +24,7 @@ from duetime._model.codec import (
 )
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.fidelity import DEEPEST, Comparison, Unfit
+from duetime._model.options import JobOptions
 
 Arguments: TypeAlias = tuple[Sequence[Any], dict[str, Any]]
 _Plan: TypeAlias = list[tuple[str, Codec]]
@@ -219,7 +220,9 @@ class Signature:
         try:
             bound = self.parameters.bind(*range(count), **places)
         except TypeError as error:
-            raise Unfit(f"{error}; it takes {self.parameters}") from None
+            options = JobOptions.__optional_keys__ & {*keywords} - {*self.parameters.parameters}
+            advice = f". Options go first: .using({min(options)}=...)" if options else ""
+            raise Unfit(f"{error}; it takes {self.parameters}{advice}") from None
         plan: dict[int, tuple[str, Codec]] = {}
         for name, given in bound.arguments.items():
             kind, codec = self.parameters.parameters[name].kind, self._codecs[name]

@@ -39,10 +39,9 @@ class StoredRule(NamedTuple):
     absent_upstream: str | None
 
 
-def no_rule(rule_id: str) -> NotFound:
-    return NotFound(
-        f"There is no rule {brief(rule_id)}. One declared in code exists once a worker starts."
-    )
+def no_rule(rule_id: str, guess: str = "") -> NotFound:
+    advice = guess or "One declared in code exists once a worker starts."
+    return NotFound(f"There is no rule {brief(rule_id)}. {advice}")
 
 
 def _declared(rule_id: str) -> Conflict:

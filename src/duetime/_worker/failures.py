@@ -65,8 +65,9 @@ def _wait_before_retry(job: JobContext, error: BaseException) -> int | None:
 
 def describe(error: BaseException) -> Problem:
     """Its type, message and traceback, whatever the exception does when it is looked at."""
-    frames = error.__traceback__
-    own_frames = frames.tb_next if frames and frames.tb_next else frames
+    own_frames = error.__traceback__
+    while own_frames and own_frames.tb_next and _is_the_workers(own_frames):
+        own_frames = own_frames.tb_next
     try:
         message = str(error)
     except BaseException:
@@ -80,6 +81,10 @@ def describe(error: BaseException) -> Problem:
         _storable(message, _MESSAGE_CHARACTERS),
         _storable("".join(lines), _TRACEBACK_CHARACTERS),
     )
+
+
+def _is_the_workers(step: TracebackType) -> bool:
+    return step.tb_frame.f_globals.get("__package__") == __package__
 
 
 def _format(error: BaseException, frames: TracebackType | None) -> list[str]:

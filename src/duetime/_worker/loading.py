@@ -2,10 +2,12 @@
 
 import importlib
 import os
+import pkgutil
 import sys
 
 from duetime._client.app import App
 from duetime._model.errors import InvalidInput, brief
+from duetime._model.names import did_you_mean
 
 
 def load_app(path: str) -> App:
@@ -17,16 +19,22 @@ def load_app(path: str) -> App:
         raise InvalidInput(f"APP is module:attribute, as in tasks:app, not {brief(path)}.")
     sys.path.insert(0, os.getcwd())
     try:
-        found: object = importlib.import_module(module_name)
+        module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
+        advice = did_you_mean(module_name, [each.name for each in pkgutil.iter_modules(["."])])
         raise InvalidInput(
-            f"There is no module {module_name!r} to import from {os.getcwd()}. "
-            "Give it as in an import, without .py, and run duetime from the project's folder."
+            f"There is no module {module_name!r} to import from {os.getcwd()}. {advice}".rstrip()
+            + " Give it as in an import, without .py, and run duetime from the project's folder."
         ) from None
+    found: object = module
     for name in attribute.split("."):
         found = getattr(found, name, None)
     if not isinstance(found, App):
-        raise InvalidInput(f"Module {module_name!r} has no duetime App named {attribute!r}.")
+        apps = [name for name, value in vars(module).items() if type(value) is App]
+        advice = f" Try {module_name}:{apps[0]}." if apps else ""
+        raise InvalidInput(
+            f"Module {module_name!r} has no duetime App named {attribute!r}.{advice}"
+        )
     return found

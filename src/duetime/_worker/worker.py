@@ -9,6 +9,7 @@ import uvloop
 
 from duetime._client.app import App
 from duetime._client.context import JobContext
+from duetime._client.rules import unfed_rules
 from duetime._model.errors import Conflict
 from duetime._store.workers import ExchangeReply, WorkerKind
 from duetime._worker.deadlines import DeadlineBoard
@@ -113,6 +114,8 @@ class Worker:
         await member.link.arun(member.join())
         stack.callback(Heartbeat(member.link, self._options.lease, lambda: [self._id]).stop)
         stack.push_async_callback(member.leave)
+        for problem in await member.link.arun(unfed_rules(self._app)):
+            logger.warning("%s", problem)
 
     def _on_started(self) -> None:
         queues = ", ".join(self._options.queues or ["all queues"])

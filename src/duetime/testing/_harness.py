@@ -101,7 +101,12 @@ class Harness:
         stack.callback(link.close)
         # By default, advancing a day would trim the results that the test is about to read.
         retention = _KEEP_ALL if app._retention == Retention() else app._retention
-        stand_ins = {"_link": link, "_retention": retention, "_by_name": ByName(app)}
+        stand_ins = {
+            "_link": link,
+            "_retention": retention,
+            "_by_name": ByName(app),
+            "_is_under_harness": True,
+        }
         stack.callback(vars(app).update, {name: vars(app)[name] for name in stand_ins})
         vars(app).update(stand_ins)
         self._stepper = Stepper(app, self._start)

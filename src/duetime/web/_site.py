@@ -81,6 +81,8 @@ class Site:
 
     async def _answer_stray(self, has_pages: bool, request: Request, error: Exception) -> Response:
         is_page = has_pages and "text/html" in request.headers.get("accept", "")
+        if not is_page and isinstance(error, HTTPException) and error.status_code == 404:
+            error = HTTPException(404, "There is no such route. /api/openapi.json lists them.")
         return self._refuse(request, error, is_page)
 
     def _refuse(self, request: Request, error: Exception, is_page: bool) -> Response:
