@@ -7,7 +7,16 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.cell import Cell, Stalled, open_cell, wait_for
-from benchmarks.measures import Figures, delayed, drain, enqueue, immediate, lateness, percentile, retry
+from benchmarks.measures import (
+    Figures,
+    delayed,
+    drain,
+    enqueue,
+    immediate,
+    lateness,
+    percentile,
+    retry,
+)
 from benchmarks.peers import DEFAULT, DUETIME, WIDE
 from benchmarks.scale import inputs, tenfold
 from benchmarks.web import http_bulk, pages

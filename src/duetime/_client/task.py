@@ -33,6 +33,7 @@ def _instead(right: str) -> property:
     """For a likely guess. `__getattr__` would slow every attribute of a task."""
 
     def refuse(_task: object) -> None:
+        """Not a method of a task."""
         raise AttributeError(f"A task has no such method. Use {right}.")
 
     return property(refuse)

@@ -16,6 +16,7 @@ from duetime._worker.outage import persist
 
 _LARGEST_CLAIM = 250
 _IDLE_CHECK_SECONDS = 0.02
+_ROUND_TRIP_US = 250  # of a wait, about this much passes on the way here and back
 _NO_ROOM = Room(0, 0, 0)
 
 
@@ -125,7 +126,8 @@ class ExchangeLoop:
         if reply.wait_us < 0:
             return POLL_SECONDS
         # The loop's timers count whole ms. If one fires early, the server says so.
-        return min(math.ceil(reply.wait_us / 1000) / 1000, POLL_SECONDS)
+        millis = max(math.ceil((reply.wait_us - _ROUND_TRIP_US) / 1000), 0)
+        return min(millis / 1000, POLL_SECONDS)
 
     async def _sleep(self, seconds: float) -> None:
         if not self._is_woken:
