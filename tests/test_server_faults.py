@@ -133,6 +133,14 @@ def test_replicas_must_confirm_an_enqueue(make_app, server, tmp_path):
         replica.kill()
 
 
+@pytest.mark.own_server("--hz", "1")
+def test_a_wait_that_the_server_ends_late_is_blamed_on_the_replicas(make_app):
+    task = make_app(replicas=1, request_timeout="1s").task(name="t")(lambda: 1)
+    for enqueue in (task.enqueue, lambda: asyncio.run(task.aenqueue())):
+        with pytest.raises(ServerUnavailable, match=r"only 0 of 1 replicas.*outcome is unknown"):
+            enqueue()
+
+
 @pytest.mark.own_server
 def test_when_the_server_loses_its_last_writes_running_jobs_go_on(app, server, working):
     starts, may_end = [], threading.Event()

@@ -48,12 +48,16 @@ class Line:
 
 
 class Delivery:
-    """With `replicas`, the command is followed by a WAIT, whose reply goes to `check_replicas`."""
+    """With `replicas`, the command is followed by a WAIT.
+
+    The runner then calls `await_replicas` between the two replies, and `check_replicas` after.
+    """
 
     __slots__ = (
         "_began",
         "_cause",
         "_failures",
+        "_is_awaiting_replicas",
         "_is_in_doubt",
         "_is_sent",
         "_line",
@@ -67,7 +71,7 @@ class Delivery:
         self._request, self._target, self._line, self._began = request, target, line, began
         self._failures = 0
         self._cause: Exception | None = None
-        self._with_source = self._is_sent = self._is_in_doubt = False
+        self._with_source = self._is_sent = self._is_in_doubt = self._is_awaiting_replicas = False
         self.replicas = (
             target.options.replicas if request.script and request.script.takes_receipt else 0
         )
@@ -93,14 +97,21 @@ class Delivery:
         call = (b"EVAL", script.source) if self._with_source else (b"EVALSHA", script.sha)
         command = _pack_command((*call, *target.keys, *arguments))
         if self.replicas:
-            return command + _pack_command(("WAIT", self.replicas, int(self.patience() * 800) + 1))
+            # The server ends a WAIT only at its next tick, so it gets half the time.
+            return command + _pack_command(("WAIT", self.replicas, int(self.patience() * 500) + 1))
         return command
+
+    def await_replicas(self) -> None:
+        self._is_awaiting_replicas = True
 
     def check_replicas(self, count: int) -> None:
         if count < self.replicas:
-            raise _TooFewReplicas(
-                f"only {count} of {self.replicas} replicas have confirmed the write"
-            )
+            raise self._too_few(count)
+
+    def _too_few(self, count: int) -> _TooFewReplicas:
+        return _TooFewReplicas(
+            f"only {count} of {self.replicas} replicas are known to have the write"
+        )
 
     def patience(self) -> float:
         """Half the time, so that a connection gone silent leaves enough to try another."""
@@ -130,7 +141,9 @@ class Delivery:
         # The last try has little time, so its running out says less than what went before.
         is_timeout = isinstance(error, TimeoutError | exceptions.TimeoutError)
         if code != "CLOCK" and not (is_timeout and self._cause and self._time_left() <= pause):
-            self._cause = error
+            # A server that has answered the script is in reach, however late its WAIT ends.
+            self._cause = self._too_few(0) if is_timeout and self._is_awaiting_replicas else error
+        self._is_awaiting_replicas = False
         if self._time_left() <= pause:
             raise self._gave_up(self._cause or error) from self._cause
         return pause

@@ -133,6 +133,7 @@ class Link:
                     line.connection.send_packed_command((delivery.command(),), False)
                     reply = line.connection.read_response()
                     if delivery.replicas:
+                        delivery.await_replicas()
                         delivery.check_replicas(line.connection.read_response())
                     return reply
                 except FAILURES as error:
@@ -168,6 +169,7 @@ class Link:
                         await line.connection.send_packed_command(delivery.command(), False)
                         reply = await line.connection.read_response()
                         if delivery.replicas:
+                            delivery.await_replicas()
                             delivery.check_replicas(await line.connection.read_response())
                 except FAILURES as error:
                     if not delivery.keeps_connection(error):
