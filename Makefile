@@ -4,7 +4,8 @@ BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/installed
 NEWEST := .venv-newest
 # uv cannot see behind pyenv's shims, so it is shown the versions themselves.
-UV := PATH="$$(printf '%s:' "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin)$$PATH" "$(BIN)/uv"
+PYENV_BINS := $$(printf '%s:' "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin)
+UV := PATH="$(PYENV_BINS)$$PATH" "$(BIN)/uv"
 
 .PHONY: test test-newest lint demo bench chaos soak test-servers clean
 
@@ -31,7 +32,7 @@ demo: $(READY)
 	"$(BIN)/duetime" dev rides:app -- "$(BIN)/python" rides.py
 
 bench: $(READY)
-	PATH="$(BIN):$$PATH" python -m benchmarks $(ARGS)
+	PATH="$(BIN):$(PYENV_BINS)$$PATH" python -m benchmarks $(ARGS)
 
 chaos: $(READY)
 	PYTHONPATH=tests "$(BIN)/python" -m chaos $(ARGS)

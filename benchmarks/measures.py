@@ -7,12 +7,15 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from benchmarks.cell import Cell, Stalled, open_cell, wait_for
 from benchmarks.peers import DEFAULT, DUETIME, Peer, Settings
 
 Figures = dict[str, float]
+
+STEADY_RATES = (300, 1000, 2000)
 
 
 def percentile(values: Sequence[float], share: float) -> float:
@@ -49,6 +52,36 @@ def chain(peer: Peer, settings: Settings) -> Figures:
         cell.start_worker(1000)
         cell.produce("paced", count=1, rate=1, warm=True, task="chain")
         return {"chain": start_rate(cell.samples(10))}
+
+
+def _costs(cell: Cell, name: str, count: int, set_going: Callable[[], object]) -> Figures:
+    """The microseconds of processor time that a job takes in the server, and with its worker."""
+    before = cell.server_counters()["cpu"]
+    set_going()
+    worker = cell.samples(30)["cpu"]
+    time.sleep(0.1)  # for the last jobs to end
+    server = cell.server_counters()["cpu"] - before
+    return {f"{name}_server": server / count * 1e6, name: (server + worker) / count * 1e6}
+
+
+def steady(peer: Peer, settings: Settings) -> Figures:
+    figures: Figures = {}
+    for rate in STEADY_RATES:
+        with open_cell(peer, settings) as cell:
+            count = 4 * rate
+            cell.start_worker(count)
+            cell.produce("load", count=0, warm=True)
+            send = partial(cell.produce, "paced", count=count, rate=rate, task="io")
+            figures |= _costs(cell, f"steady_{rate}", count, send)
+    return figures
+
+
+def busy(peer: Peer, settings: Settings) -> Figures:
+    count = 6000
+    with open_cell(peer, settings | {"concurrency": 32}) as cell:
+        cell.produce("load", count=count, task="io")
+        figures = _costs(cell, "busy", count, partial(cell.start_worker, count))
+        return figures | {"busy_rate": start_rate(cell.samples(0))}
 
 
 def recovery(peer: Peer, settings: Settings) -> Figures:
@@ -106,7 +139,11 @@ def delayed(
 
 def lateness(peer: Peer, settings: Settings) -> Figures:
     delays = delayed(peer, settings, count=3000, spread=6, lead=peer.lead)
-    return {"lateness": percentile(delays, 0.99), "early": sum(delay < 0 for delay in delays)}
+    return {
+        "lateness_p50": percentile(delays, 0.5),
+        "lateness": percentile(delays, 0.99),
+        "early": sum(delay < 0 for delay in delays),
+    }
 
 
 def burst(peer: Peer, settings: Settings) -> Figures:
@@ -138,7 +175,10 @@ def memory(peer: Peer, settings: Settings) -> Figures:
 
 MEASURES = {
     each.__name__: each
-    for each in (enqueue, drain, lateness, burst, immediate, retry, chain, memory, recovery)
+    for each in (
+        *(enqueue, drain, steady, busy, lateness, burst),
+        *(immediate, retry, chain, memory, recovery),
+    )
 }
 
 
@@ -149,4 +189,8 @@ def settings_for(peer: Peer, measure: str) -> list[Settings]:
         )
     if measure == "chain" and peer.is_node:
         return []
+    if measure in ("steady", "busy"):
+        return [DEFAULT | peer.waiting]
+    if measure in ("enqueue", "memory"):  # no worker runs
+        return peer.timely[:1]
     return peer.drain if measure == "drain" else peer.timely

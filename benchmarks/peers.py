@@ -12,6 +12,7 @@ Settings = dict[str, Any]
 ROOT = Path(__file__).resolve().parent.parent
 INSIDE = ROOT / "benchmarks" / "inside"
 HOMES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "duetime" / "peers"
+PYTHON = "3.13"
 FOR_EVERY_PYTHON_PEER = ["hiredis==3.5.0", "uvloop==0.24.0"]
 REDIS_PY = "redis==8.2.1"
 DEFAULT: Settings = {"concurrency": 100}
@@ -24,8 +25,9 @@ IN_THREADS: Settings = DEFAULT | {"kind": "sync"}
 class Peer:
     """`drain` and `timely` list the settings to try; the best result of each measure counts.
 
-    `timely` is for the measures of latency. `kind` is the queue's native sort of task, and
-    `lead` the seconds that it needs to schedule 3,000 jobs.
+    `timely` is for the measures of latency, and `waiting` for those whose jobs wait on I/O.
+    `kind` is the queue's native sort of task, and `lead` the seconds that it needs to schedule
+    3,000 jobs.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Peer:
     backlog: int
     drain: list[Settings]
     timely: list[Settings] = field(default_factory=lambda: [DEFAULT])
+    waiting: Settings = field(default_factory=dict)
     kind: str = "async"
     lead: float = 1.5
     is_node: bool = False
@@ -59,7 +62,7 @@ class Peer:
         else:
             packages = [*self.packages, *FOR_EVERY_PYTHON_PEER]
             steps = [
-                ["uv", "venv", "--quiet", "--allow-existing", str(self.home)],
+                ["uv", "venv", "--quiet", "--clear", "--python", PYTHON, str(self.home)],
                 ["uv", "pip", "install", "--quiet", "--python", self.command[0], *packages],
             ]
         stamp = self.home / "installed.json"
@@ -88,6 +91,33 @@ PEERS = [
     DUETIME,
     BULLMQ,
     Peer(
+        "mayu",
+        "mayu 0.2",
+        ["mayu==0.2.5"],
+        backlog=100_000,
+        drain=[{"concurrency": 1}, {"concurrency": 4}],
+        timely=[{"concurrency": 4}],
+        # Prefetching would let it hold more jobs than the others, which have 32 or 100 slots.
+        waiting={"prefetch": 1},
+        kind="sync",
+    ),
+    Peer(
+        "blitzq",
+        "BlitzQ 1.1",
+        ["blitzq==1.1.0", REDIS_PY],
+        backlog=60_000,
+        drain=[DEFAULT, WIDE, IN_THREADS],
+        timely=[DEFAULT, POLLING_FAST],
+    ),
+    Peer(
+        "ardiq",
+        "ArdiQ 1.2",
+        ["ardiq==1.2.0"],
+        backlog=30_000,
+        drain=[DEFAULT, WIDE, IN_THREADS],
+        timely=[DEFAULT, POLLING_FAST],
+    ),
+    Peer(
         "taskiq",
         "Taskiq 0.13",
         ["taskiq==0.13.0", "taskiq-redis==1.2.4", REDIS_PY],
@@ -107,29 +137,6 @@ PEERS = [
         acknowledges_first=True,
     ),
     Peer(
-        "arq",
-        "arq 0.28",
-        ["arq==0.28.0", "redis==5.3.1"],
-        backlog=5000,
-        drain=[POLLING_FAST, POLLING_FAST | WIDE],
-        timely=[POLLING_FAST],
-    ),
-    Peer(
-        "docket",
-        "docket 0.36",
-        ["pydocket==0.36.4", REDIS_PY],
-        backlog=6000,
-        drain=[DEFAULT, WIDE],
-        timely=[POLLING_FAST],
-    ),
-    Peer(
-        "streaq",
-        "streaQ 7.2",
-        ["streaq==7.2.0", "coredis==6.9.0"],  # its poll of 0.5 s has no setting
-        backlog=6000,
-        drain=[DEFAULT, WIDE, IN_THREADS],
-    ),
-    Peer(
         "celery",
         "Celery 5.7",
         ["celery[redis]==5.7.0", "kombu==5.7.0", REDIS_PY],
@@ -137,6 +144,7 @@ PEERS = [
         drain=[{"pool": "solo", "concurrency": 1}, {"pool": "threads", "concurrency": 8}],
         # Delayed jobs wait in the worker's memory, so its prefetch must have no limit.
         timely=[{"pool": "solo", "concurrency": 1, "prefetch": 0}],
+        waiting={"pool": "threads", "prefetch": 4},
         kind="sync",
         lead=3.5,
     ),

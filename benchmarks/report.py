@@ -3,23 +3,37 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from benchmarks.measures import Figures
+from benchmarks.measures import STEADY_RATES, Figures
 from benchmarks.peers import BULLMQ, DUETIME, PEERS
 
 Results = dict[str, Figures]  # by peer
 
-HIGHER_IS_BETTER = {"drain", "drain_async", "drain_sync", "serial", "bulk", "chain"}
-COLUMNS = {
-    "drain": "Drain, jobs/s",
-    "serial": "Enqueue, /s",
-    "bulk": "Bulk, /s",
-    "lateness": "Lateness p99, ms",
-    "burst": "Burst, ms",
-    "immediate": "Immediate p99, ms",
-    "retry": "Retry p99, ms",
-    "chain": "Chain, jobs/s",
-    "memory": "Bytes/job",
-}
+HIGHER_IS_BETTER = {"drain", "drain_async", "drain_sync", "serial", "bulk", "chain", "busy_rate"}
+TABLES = [
+    {
+        "drain": "Drain, jobs/s",
+        "drain_sync": "Plain `def`, jobs/s",
+        "serial": "Enqueue, /s",
+        "bulk": "Bulk, /s",
+        "chain": "Chain, jobs/s",
+        "memory": "Bytes/job",
+    },
+    {
+        "lateness_p50": "Lateness p50",
+        "lateness": "Lateness p99",
+        "burst": "Burst",
+        "immediate": "Immediate p99",
+        "retry": "Retry p99",
+    },
+    {
+        f"{figure}{part}": f"{title}, {whose}"
+        for figure, title in [
+            *((f"steady_{n}", f"{n:,}/s") for n in STEADY_RATES),
+            ("busy", "Busy"),
+        ]
+        for part, whose in [("_server", "server"), ("", "both")]
+    },
+]
 OTHERS = [peer.name for peer in PEERS if peer is not DUETIME]
 PYTHON = [name for name in OTHERS if name != BULLMQ.name]
 
@@ -67,13 +81,21 @@ NODE = [BULLMQ.name]
 CAREFUL = [peer.name for peer in PEERS if peer is not DUETIME and not peer.acknowledges_first]
 TARGETS = [
     Target(
-        "Drain of `async def`, against the fastest Python peer",
-        ahead("drain", PYTHON, "drain_async"),
-        10,
+        "Drain of `async def`, against the fastest peer", ahead("drain", OTHERS, "drain_async"), 2
     ),
-    Target("Drain of `async def`, against BullMQ", ahead("drain", NODE, "drain_async"), 2),
-    Target(
-        "Drain of plain `def`, against the fastest Python peer's", ahead("drain_sync", PYTHON), 3
+    Target("Drain of plain `def`, against the fastest peer's", ahead("drain_sync", PYTHON), 1.5),
+    *(
+        Target(f"Server time at {n:,} jobs/s, against BullMQ", ahead(f"steady_{n}_server", NODE), 2)
+        for n in STEADY_RATES
+    ),
+    Target("Server time when busy, against BullMQ", ahead("busy_server", NODE), 1),
+    *(
+        Target(
+            f"Server and worker time at {n:,} jobs/s, against the best peer",
+            ahead(f"steady_{n}", OTHERS),
+            2,
+        )
+        for n in STEADY_RATES
     ),
     Target(
         "Drain under the supervisor, against without", own("with_supervised", "with_plain"), 0.9
@@ -86,7 +108,7 @@ TARGETS = [
         0.5,
     ),
     Target("Drain with a timeout, against plain", own("with_timeout", "with_plain"), 0.5),
-    Target("Bulk enqueue, against BullMQ", ahead("bulk", NODE), 4),
+    Target("Bulk enqueue, against the fastest peer", ahead("bulk", OTHERS), 2.5),
     Target("Bulk enqueue over HTTP, against in Python", own("http_bulk", "python_bulk"), 0.33),
     Target("One async enqueue at a time, against the fastest peer", ahead("serial", OTHERS), 1),
     Target(
@@ -95,7 +117,8 @@ TARGETS = [
         1,
     ),
     Target("100 coroutines enqueueing, against one", own("together", "serial"), 5),
-    Target("Lateness p99, against the best tuned peer", ahead("lateness", OTHERS), 3),
+    Target("Lateness p50, against the best tuned peer", ahead("lateness_p50", OTHERS), 2),
+    Target("Lateness p99, against the best tuned peer", ahead("lateness", OTHERS), 1.5),
     at_most("Jobs that started early", own("early"), 0, ""),
     at_most(
         "Lateness p99 during a backfill, against without",
@@ -111,7 +134,7 @@ TARGETS = [
         "Lateness p99 with five million jobs waiting", own("lateness_waiting", "lateness_alone"), 2
     ),
     at_most("Lateness p99 at 20,000 jobs/s", own("lateness_busy", "lateness_alone"), 2),
-    Target("10,000 due at once, against BullMQ", ahead("burst", NODE), 4),
+    Target("10,000 due at once, against the best peer", ahead("burst", OTHERS), 4),
     Target("Retry p99, against the best peer", ahead("retry", OTHERS), 2),
     Target("Enqueue to start p99, against the best peer", ahead("immediate", OTHERS), 1),
     Target(
@@ -175,13 +198,18 @@ def _table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
-def figures_table(results: Results) -> str:
+def figures_tables(results: Results) -> str:
+    measured = {name for figures in results.values() for name in figures}
+    return "\n\n".join(_figures_table(results, each) for each in TABLES if measured & each.keys())
+
+
+def _figures_table(results: Results, columns: dict[str, str]) -> str:
     rows = [
-        [peer.title, *(show(figures[name]) if name in figures else "-" for name in COLUMNS)]
+        [peer.title, *(show(figures[name]) if name in figures else "-" for name in columns)]
         for peer in PEERS
         if (figures := results.get(peer.name))
     ]
-    return _table(["Queue", *COLUMNS.values()], rows)
+    return _table(["Queue", *columns.values()], rows)
 
 
 def targets_table(results: Results) -> str:

@@ -16,6 +16,7 @@ function work() {
   const starts = {};
   const raises = {};
   let seen = 0;
+  let cpuAtFirst;
   const run = async ({ name, data: [number] }) => {
     const time = now();
     if (number === WARM_UP) return fs.writeFileSync(inFolder("ready"), "");
@@ -28,11 +29,15 @@ function work() {
       throw new Error("first attempt");
     }
     if (number in starts) return;
+    cpuAtFirst ??= process.cpuUsage();
     starts[number] = time;
     if (++seen === plan.count) {
-      fs.writeFileSync(inFolder("partial"), JSON.stringify({ starts, raises }));
+      const { user, system } = process.cpuUsage(cpuAtFirst);
+      const cpu = (user + system) / 1e6;
+      fs.writeFileSync(inFolder("partial"), JSON.stringify({ starts, raises, cpu }));
       fs.renameSync(inFolder("partial"), inFolder("samples.json"));
     }
+    if (name === "io") await sleep(5 + ((number * 17) % 31));
   };
   new Worker("q", run, { connection, concurrency: plan.settings.concurrency });
 }
@@ -76,7 +81,7 @@ async function load(queue) {
   const times = range(0, plan.count).map((n) => (plan.lead ? due(n) : null));
   for (let at = 0; at < plan.count; at += BULK) {
     const numbers = range(at, Math.min(plan.count, at + BULK));
-    await queue.addBulk(numbers.map((n) => job(plan.kind, n, times[n])));
+    await queue.addBulk(numbers.map((n) => job(plan.task ?? plan.kind, n, times[n])));
   }
   return { times, elapsed: now() - began };
 }

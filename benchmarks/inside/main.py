@@ -56,7 +56,7 @@ async def send_paced(adapter: Adapter, plan: Plan) -> Plan:
 
 async def load(adapter: Adapter, plan: Plan) -> Plan:
     """With a `lead`, the jobs are due from then on, over `spread` seconds, on whole ms."""
-    task, count, began = plan["kind"], plan["count"], time.time()
+    task, count, began = plan.get("task", plan["kind"]), plan["count"], time.time()
     times = [
         round(began + plan["lead"] + plan["spread"] * n / count, 3) if "lead" in plan else None
         for n in range(count)

@@ -14,6 +14,7 @@ _starts: dict[int, float] = {}
 _raises: dict[int, float] = {}
 _writing = threading.Lock()
 _expected = 0
+_cpu_at_first = 0.0
 _folder = Path()
 
 
@@ -23,14 +24,18 @@ def arm(folder: Path, expected: int) -> None:
 
 
 def hit(number: int) -> None:
+    global _cpu_at_first
     now = time.time()
     if number == WARM_UP:
         (_folder / "ready").touch()
         return
+    if not _starts:
+        _cpu_at_first = time.process_time()
     _starts.setdefault(number, now)
     if len(_starts) == _expected:
+        samples = {"starts": _starts, "raises": _raises, "cpu": time.process_time() - _cpu_at_first}
         with _writing:
-            (_folder / "partial").write_text(json.dumps({"starts": _starts, "raises": _raises}))
+            (_folder / "partial").write_text(json.dumps(samples))
             (_folder / "partial").rename(_folder / "samples.json")
 
 
@@ -54,6 +59,21 @@ async def async_noop(number: int, tag: str) -> None:
 
 def sync_noop(number: int, tag: str) -> None:
     hit(number)
+
+
+def _io_seconds(number: int) -> float:
+    """From 5 to 35 ms, so that jobs end one by one."""
+    return (5 + number * 17 % 31) / 1000
+
+
+async def async_io(number: int, tag: str) -> None:
+    hit(number)
+    await asyncio.sleep(_io_seconds(number))
+
+
+def sync_io(number: int, tag: str) -> None:
+    hit(number)
+    time.sleep(_io_seconds(number))
 
 
 async def hold(number: int, tag: str) -> None:

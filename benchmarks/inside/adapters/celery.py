@@ -1,3 +1,5 @@
+import warnings
+
 import probe
 from celery import Celery
 
@@ -25,6 +27,7 @@ class Queue(Adapter):
         )
         self.tasks = {
             "sync": self.app.task(probe.sync_noop),
+            "io": self.app.task(probe.sync_io),
             "flaky": self.app.task(bind=True)(flaky),
             "chain": self.app.task(bind=True)(chain),
         }
@@ -33,6 +36,7 @@ class Queue(Adapter):
         self.tasks[task].apply_async((number, probe.TAG), eta=as_datetime(due))
 
     def work(self):
+        warnings.simplefilter("ignore")  # as root, it warns at every start
         pool = ["--pool", self.settings["pool"], "--concurrency", str(self.concurrency)]
         quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
         self.app.worker_main(["worker", *pool, *quiet])

@@ -22,13 +22,7 @@ class Queue(Adapter):
     def __init__(self, url, settings):
         super().__init__(url, settings)
         self.app, self.feature = App(url), settings.get("feature")
-
-        async def chain(number: int, tag: str) -> None:
-            if following := probe.next_in_chain(number):
-                await self.enqueue("chain", following, None)
-
-        bodies = {"async": probe.async_noop, "sync": probe.sync_noop, "flaky": probe.async_flaky}
-        bodies |= {"chain": chain, "hold": probe.hold}
+        bodies = self.async_bodies() | {"hold": probe.hold}
         options = FEATURES.get(self.feature, {})
         self.tasks = {
             name: self.app.task(name=name, **options)(body) for name, body in bodies.items()

@@ -10,6 +10,7 @@ class Queue(Adapter):
         self.huey = RedisHuey("q", url=url, results=False)
         self.tasks = {
             "sync": self.huey.task()(probe.sync_noop),
+            "io": self.huey.task()(probe.sync_io),
             "flaky": self.huey.task(retries=1)(probe.sync_flaky),
             "chain": self.huey.task()(self._chain),
         }

@@ -18,16 +18,11 @@ class Queue(Adapter):
         super().__init__(url, settings)
         self.broker = RedisStreamBroker(url).with_middlewares(SimpleRetryMiddleware())
         self.source = ListRedisScheduleSource(url)
-
-        async def chain(number: int, tag: str) -> None:
-            if following := probe.next_in_chain(number):
-                await self.enqueue("chain", following, None)
-
         self.tasks = {
-            "async": self.broker.task("async")(probe.async_noop),
-            "sync": self.broker.task("sync")(probe.sync_noop),
-            "flaky": self.broker.task("flaky", retry_on_error=True)(probe.async_flaky),
-            "chain": self.broker.task("chain")(chain),
+            name: self.broker.task(name, **{"retry_on_error": True} if name == "flaky" else {})(
+                body
+            )
+            for name, body in self.async_bodies().items()
         }
 
     async def connect(self, stack):
