@@ -47,6 +47,21 @@ class Namespace:
     def values(self, key):
         return {k.decode(): v for k, v in self.client.hgetall(self.prefix + key).items()}
 
+    def snapshot(self):
+        return {key: self.client.dump(self.prefix + key) for key in self.names()}
+
+    def roll_back(self, snapshot):
+        """Loses the writes since the snapshot, as a failover does."""
+        for key in self.names():
+            self.client.unlink(self.prefix + key)
+        for key, dumped in snapshot.items():
+            self.client.restore(self.prefix + key, 0, dumped)
+
+    def end_lease(self, worker_id):
+        """The next upkeep gives the worker up, however long the server has been silent."""
+        if self.client.zadd(self.prefix + "leases", {worker_id: 0}, xx=True, ch=True):
+            self.client.hset(f"{self.prefix}worker:{worker_id}", "spared", 100)
+
     def audit(self):
         keys = self.names()
         assert not self._unowned(keys)
@@ -70,14 +85,20 @@ class Namespace:
         is_telling = any(item.startswith("links") for item in self.members("agenda"))
         assert is_telling or {link[:14] for link in self.members("links")} <= unfinished
 
-        holders = [key for key in keys if key.endswith(":claims") or "\tsuspect\t" in key]
-        claims = sum(len(self.members(key)) for key in holders)
+        holders = self._places(k for k in keys if k.endswith(":claims") or "\tsuspect\t" in k)
+        permits = Counter(map(self._bucket_of, holders))
         for name, bucket in self.values("buckets").items():
             running, _started, gates, *_ = unpack_all(bucket, 7)
-            assert 0 <= running <= claims
+            assert running == permits[name], "a permit has leaked"
             for lane, (let_in, held, *_) in (gates or {}).items():
                 assert held == len(self.members(f"pen:{name}\t{lane}"))
                 assert 0 <= let_in <= len(self.members(f"ready:{lane}"))
+
+    def _bucket_of(self, job_id):
+        extras = decode(self.client.hget(self.prefix + "jobs", job_id))[1] or {}
+        state = self.client.hget(self.prefix + "states", job_id)
+        limit = ((state and decode(state)[4]) or {}).get("limit") or extras.get("limit")
+        return limit and f"{limit[0]}\t{limit[1]}"
 
     def _unowned(self, keys):
         lanes, workers = set(self.members("lanes")), set(self.members("leases"))

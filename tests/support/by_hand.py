@@ -8,29 +8,30 @@ from duetime._worker.options import check_worker_options
 class HandWorker:
     """A worker that the test drives one exchange at a time. It runs no code."""
 
-    def __init__(self, app, age=0, queues=None):
+    def __init__(self, app, age=0, queues=None, kind="supervised"):
         options = check_worker_options(100, queues, "1h", 0)
         lineage = Lineage(new_worker_id(), new_lineage().began - age)
-        self._member = Member(app, options, new_worker_id(), "supervised", lineage)
-        self._run, self._number = app._link.run, 0
+        self._member = Member(app, options, new_worker_id(), kind, lineage)
+        self.id, self._run, self._number = self._member.id, app._link.run, 0
         self._run(self._member.join())
-        self.held = {}
+        self.held, self.loses_next_reply = {}, False
 
     def exchange(self, free=100, complete=(), outcomes=()):
         """Returns the new claims, by id, once the server has nothing more to do."""
         claims = self.exchange_once(free, complete, outcomes)
         while self._has_more:
-            claims |= self.exchange_once(free - len(claims))
+            claims |= self.exchange_once(max(free - len(claims), 0))
         return claims
 
     def exchange_once(self, free=100, complete=(), outcomes=()):
-        for job_id in (*complete, *(outcome.job_id for outcome in outcomes)):
-            del self.held[job_id]
-        self._number += 1
         report = Report(list(complete), [b"\xc0"] * len(complete), list(outcomes))
-        reply = self._run(
-            workers.exchange(self._member.id, self._number, Room(free, free, 1), report)
-        )
+        reply = self._deliver(Room(free, free, 1), report)
+        for job_id in report.job_ids():
+            self.held.pop(job_id, None)
+        if reply == "lease_lost":
+            self._member._exchanges, self.held, self._has_more = self._number, {}, True
+            self._run(self._member.join())
+            return {}
         claims = dict(zip(reply.ids, reply.records, strict=True))
         self.held |= claims
         self.cancels, self.now_us, self.wait_us = reply.cancels, reply.now_us, reply.wait_us
@@ -39,11 +40,22 @@ class HandWorker:
         self._has_more = reply.wanted_pages or reply.wait_us == 0
         return claims
 
+    def _deliver(self, room, report):
+        self._number += 1
+        request = (self.id, self._number, room, report)
+        reply = self._run(workers.exchange(*request))
+        if reply == "out_of_step":
+            for job_id in self._run(workers.resync(self.id, self._number, list(self.held))):
+                del self.held[job_id]
+            reply = self._run(workers.exchange(*request))
+        if self.loses_next_reply and reply != "lease_lost":
+            self.loses_next_reply = False
+            assert self._run(workers.exchange(*request)).ids == reply.ids
+        return reply
+
     def fail(self, job_id, free=100):
         return self.exchange(free, outcomes=[Outcome(job_id, "fail", ("ValueError", "no", ""))])
 
     def leave(self, crashed=False):
-        self._run(
-            workers.leave(self._member.id, (), ("WorkerCrashed", "", "") if crashed else None)
-        )
+        self._run(workers.leave(self.id, (), ("WorkerCrashed", "", "") if crashed else None))
         self.held = {}

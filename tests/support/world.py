@@ -1,0 +1,255 @@
+"""A namespace in which dice decide what users, workers and the server do next."""
+
+import random
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from duetime import Conflict, Limit, NotFound
+from duetime._model.limits import StoredLimit
+from duetime._store.workers import Outcome
+from support.by_hand import HandWorker
+
+QUEUES = ("a", "b", "c")
+LIMITS = {
+    "single": Limit(concurrency=1),
+    "pair": Limit(concurrency=2, per="tenant"),
+    "rated": Limit(concurrency=3, rate="4/m"),
+}
+RULES = {
+    "tick": {"every": "1m"},
+    "tock": {"cron": "*/2 * * * *", "after": "tick", "catch_up": "all"},
+    "loose": {"every": "3m", "overlap": True, "expires": "2m"},
+}
+ENDED = {"complete", "failed", "cancelled", "expired"}
+PROBLEM = ("ValueError", "planned", "")
+LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+class World:
+    """`accepted` maps each job that a user made to its parents."""
+
+    def __init__(self, make_app, stored, clock, seed):
+        self.app, self._stored, self._clock = make_app(), stored, clock
+        self._dice = random.Random(seed)
+        self._old_app = make_app()  # an earlier version, which lacks the task "new"
+        self._tasks = self._declare(self.app) | {"new": self.app.task(name="new")(_body)}
+        self._declare(self._old_app)
+        self.accepted, self._groups, self._saved = {}, [], None
+        self._workers, self._everyone = [], []
+        for _ in range(3):
+            self._add_worker()
+        for rule_id in ("tick", "loose"):
+            self._put_rule(rule_id)
+
+    def _declare(self, app):
+        alert = app.task(name="alert")(_body)
+        app.rule(id="tock", name="tock", **RULES["tock"])(lambda: None)
+        return {"plain": app.task(name="plain", on_failure=alert)(_body)} | {
+            name: app.task(name=name, limit=limit)(_body) for name, limit in LIMITS.items()
+        }
+
+    def step(self):
+        moves = {
+            self._enqueue: 10,
+            self._work: 14,
+            self._pass_time: 3,
+            self._change_job: 3,
+            self._change_queue: 1,
+            self._change_rule: 2,
+            self._change_group: 2,
+            self._lose_worker: 2,
+            self._lose_writes: 1,
+        }
+        [move] = self._dice.choices(list(moves), list(moves.values()))
+        with suppress(Conflict, NotFound):
+            move()
+
+    def _enqueue(self):
+        calls = [self._random_call() for _ in range(self._dice.choice([1, 1, 2, 6]))]
+        for job, call in zip(self.app.enqueue_many(calls), calls, strict=True):
+            self.accepted.setdefault(job.id, [] if "key" in call else call.get("after", []))
+
+    def _random_call(self):
+        dice = self._dice
+        options = {
+            "queue": dice.choice(QUEUES),
+            "priority": dice.choice([-1, 1]),
+            "delay": dice.choice([1, 30, 200]),
+            "expires": dice.choice([1, 60]),
+            "key": dice.randrange(3),
+            "after": dice.choices(list(self.accepted)[-8:], k=2) if self.accepted else [],
+        }
+        call = {name: value for name, value in options.items() if dice.random() < 0.3}
+        if "key" in call:
+            call |= dice.choice([{}, {"key_ttl": "1m"}, {"replace": "after" not in call}])
+        task = dice.choice([*self._tasks, "plain"])
+        if task == "pair" and dice.random() < 0.7:  # by name it gets its limit from a worker
+            call["limit"] = {"concurrency": 2, "per": "tenant", "name": "tenants"}
+        return call | {"task": task, "kwargs": {"tenant": dice.randrange(2)}}
+
+    def _work(self):
+        dice = self._dice
+        worker = dice.choice(self._workers)
+        complete, outcomes = [], []
+        for job_id, record in worker.held.items():
+            if record.task == "new" and worker.app is self._old_app:
+                outcomes.append(Outcome(job_id, "park"))
+            elif (luck := dice.random()) < 0.4:
+                complete.append(job_id)
+            elif luck < 0.7:
+                outcomes.append(self._random_outcome(job_id, record))
+        worker.loses_next_reply = dice.random() < 0.1
+        self._exchange(worker, dice.randint(0, 5), complete, outcomes)
+
+    def _random_outcome(self, job_id, record):
+        choices = [
+            Outcome(job_id, "again", PROBLEM),
+            Outcome(job_id, "retry", PROBLEM, "d", 20_000),
+            Outcome(job_id, "fail", PROBLEM),
+            Outcome(job_id, "snooze", None, "d", 5000),
+            Outcome(job_id, "release"),
+            Outcome(job_id, "decline"),
+            Outcome(job_id, "progress", detail=[1, 2]),
+        ]
+        if record.task == "pair" and not (record.extras and record.extras.limit):
+            choices += [Outcome(job_id, "limit", detail=StoredLimit("task:pair", "0", 2, 0, 0))] * 4
+        return self._dice.choice(choices)
+
+    def _exchange(self, worker, free, complete=(), outcomes=()):
+        claims = worker.exchange(free, complete, outcomes)
+        for job_id in claims.keys() & worker.held.keys():
+            info = self.app.jobs.get(job_id).info()
+            assert (info.status, info.worker_id) == ("running", worker.id)
+            assert info.due_at <= self._clock.now, "a job started early"
+            for parent in self.accepted.get(job_id, ()):
+                with suppress(NotFound):
+                    assert self.app.jobs.get(parent).info().status == "complete"
+        return claims
+
+    def _pass_time(self):
+        self._clock.advance(self._dice.choice(["1ms", "2s", "40s", "90s"]))
+
+    def _change_job(self):
+        dice = self._dice
+        if infos := self.app.jobs.list().page(size=20).items:
+            job = self.app.jobs.get(dice.choice(infos).id)
+            change = dice.choice([job.cancel, job.cancel, job.retry, job.retry, job.delete])
+            change()
+            if change == job.delete:
+                self.accepted.pop(job.id, None)
+        if dice.random() < 0.2:
+            self._tasks["plain"].cancel(dice.randrange(3))
+
+    def _change_queue(self):
+        queues = self.app.queues
+        change = self._dice.choice([queues.pause, queues.resume, queues.resume, queues.clear])
+        change(self._dice.choice([*QUEUES, "default"]))
+
+    def _put_rule(self, rule_id):
+        task, queue = self._dice.choice(["plain", "new"]), self._dice.choice(QUEUES)
+        self.app.rules.put(rule_id, task=self._tasks[task], queue=queue, **RULES[rule_id])
+
+    def _change_rule(self):
+        rule_id = self._dice.choice(list(RULES))
+        if self._dice.random() < 0.3:
+            self._put_rule(rule_id)
+        else:
+            rule = self.app.rules.get(rule_id)
+            changes = [rule.pause, rule.resume, rule.resume, rule.run_now, rule.run_now]
+            self._dice.choice([*changes, rule.delete])()
+
+    def _change_group(self):
+        dice = self._dice
+        if self._groups and dice.random() < 0.7:
+            group = dice.choice(self._groups[-2:])
+            dice.choice([group.pause, group.resume, group.retry, group.cancel])()
+            return
+        start = LONG_AGO + timedelta(minutes=dice.randrange(0, 30, 6))
+        span = {"start": start, "end": start + timedelta(minutes=6)}
+        known = [rule.id for rule in self.app.rules.list()]
+        requests = [span | {"rule_id": each} for each in known if dice.random() < 0.7]
+        if requests:
+            mode = dice.choice(["independent", "synchronized", "serial"])
+            self._groups.append(self.app.backfills.start(requests, mode))
+
+    def _add_worker(self):
+        dice = self._dice
+        app = dice.choice([self.app, self.app, self._old_app])
+        queues = dice.choice([None, None, ["a"], ["b", "default"]])
+        kind = dice.choice(["supervised", "supervised", "unsupervised", "solo"])
+        worker = HandWorker(app, queues=queues, kind=kind)
+        worker.app = app
+        self._workers.append(worker)
+        self._everyone.append(worker)
+
+    def _lose_worker(self):
+        worker, luck = self._dice.choice(self._workers), self._dice.random()
+        if luck < 0.3:  # it goes silent, and comes back later
+            self._stored.end_lease(worker.id)
+            self._clock.advance(0)
+        else:
+            worker.leave(crashed=luck < 0.8)
+            self._workers.remove(worker)
+            self._add_worker()
+
+    def _lose_writes(self):
+        if not self._saved:
+            self._saved = (self._stored.snapshot(), dict(self.accepted), list(self._groups))
+            return
+        (snapshot, self.accepted, self._groups), self._saved = self._saved, None
+        self._stored.roll_back(snapshot)
+        self._clock.advance(0)
+
+    def check(self):
+        self._stored.audit()
+        running = list(self.app.jobs.list(status="running"))
+        at_once = Counter(info.task for info in running)
+        assert at_once["single"] <= 1 and at_once["rated"] <= 3, "a limit was exceeded"
+        keys = Counter((info.task, info.key) for info in running if info.key)
+        assert max(keys.values(), default=0) <= 1, "two jobs of one key run at once"
+        assert sum(queue.running for queue in self.app.queues.list()) == len(running)
+
+    def drain(self):
+        """Lifts every pause, and lets one sound worker finish all that is left."""
+        for worker in self._everyone:
+            worker.leave()
+        worker = HandWorker(self.app, kind="unsupervised")
+        for queue in (*QUEUES, "default"):
+            self.app.queues.resume(queue)
+        for rule in self.app.rules.list():
+            self.app.rules.get(rule.id).pause()
+        for _ in range(200):
+            for group in self._groups:
+                with suppress(Conflict):
+                    group.resume()
+            while self._exchange(worker, 100, list(worker.held)):
+                pass
+            if not any(q.scheduled + q.ready + q.waiting for q in self.app.queues.list()):
+                break
+            self._clock.advance("20s")
+        self._check_that_all_has_ended()
+        self._check_that_rules_still_fire(worker)
+
+    def _check_that_all_has_ended(self):
+        statuses = {info.id: info.status for info in self.app.jobs.list()}
+        assert set(statuses.values()) <= ENDED
+        assert self.accepted.keys() <= statuses.keys(), "a job was lost"
+        assert {group.info().status for group in self._groups} <= ENDED
+        self._stored.audit()
+
+    def _check_that_rules_still_fire(self, worker):
+        for rule_id in RULES:
+            if rule_id != "tock":
+                self._put_rule(rule_id)
+            self.app.rules.get(rule_id).resume()
+        fired = set()
+        for _ in range(5):
+            self._clock.advance("1m")
+            while claims := worker.exchange(complete=list(worker.held)):
+                fired |= {each.extras.run.rule_id for each in claims.values() if each.extras}
+        assert fired == set(RULES)
+
+
+def _body(tenant=None):
+    pass
