@@ -22,6 +22,7 @@ lint: $(READY)
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	"$(BIN)/python" tools/lint_lua.py
 
 # In a scratch folder, so that each run starts with an empty server.
 demo: $(READY)

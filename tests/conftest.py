@@ -13,8 +13,8 @@ from duetime import App
 from duetime._model.durations import duration_millis
 from duetime._model.instants import instant_millis, to_datetime
 from duetime._store.clock import set_clock
-from support.audit import Namespace
 from support.ledger import Ledger
+from support.namespace import Namespace
 from support.processes import APPS, DUETIME, Process
 from support.proxy import Proxy
 from support.server import Server

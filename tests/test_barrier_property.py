@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from duetime._store.workers import Outcome
+from duetime._store.exchange import Outcome
 from support.by_hand import HandWorker
 
 DAY = datetime(2020, 1, 1, tzinfo=UTC)

@@ -9,7 +9,6 @@ import warnings
 import pytest
 
 from duetime import App, DuetimeError, InvalidInput, Retention, ServerUnavailable
-from duetime._store.scripts import load_script
 from support.server import free_port
 from support.waiting import wait_for_status, wait_until
 
@@ -117,13 +116,19 @@ def test_a_worker_joins_a_server_that_has_lost_everything(app, server, supervise
 
 @pytest.mark.own_server
 def test_a_flushed_script_cache_goes_unnoticed(app, server, supervised, ledger, stored):
+    def flush():
+        server.client.script_flush()
+        server.client.function_flush()
+
     supervised("--lease", "2s")
     first = app.enqueue("sample.gated", args=[1])
-    server.client.script_flush()
+    flush()
     second = app.enqueue("sample.gated", args=[2])
     wait_until(lambda: len(ledger.labels("start")) == 2)
-    server.client.script_flush()
-    wait_until(lambda: server.client.script_exists(load_script("renew").sha) == [True])
+    [worker] = stored.members("leases")
+    flush()
+    lease = server.client.zscore(stored.prefix + "leases", worker)
+    wait_until(lambda: server.client.zscore(stored.prefix + "leases", worker) > lease)
     ledger.open_gate()
     assert [wait_for_status(job, "complete").attempts for job in (first, second)] == [1, 1]
     assert (sorted(ledger.labels("start")), len(stored.members("jobs"))) == ([1, 2], 2)
@@ -240,7 +245,7 @@ def test_a_newer_format_is_refused_and_left_alone(app, server, stored):
     server.client.hincrby(stored.prefix + "meta", "format", 1)
     before = stored.sizes()
     for call in (job.info, lambda: app.enqueue("t"), app.worker().run):
-        with pytest.raises(DuetimeError, match=r"format 2.*Upgrade duetime"):
+        with pytest.raises(DuetimeError, match=r"format 3.*Upgrade duetime"):
             call()
     assert stored.sizes() == before
 

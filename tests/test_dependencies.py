@@ -75,7 +75,7 @@ def test_a_job_whose_client_died_while_sending_its_parents_is_removed(
     app, note, clock, monkeypatch
 ):
     parents = app.enqueue_many([note.using(delay="1h").bind()] * 1001)
-    monkeypatch.setattr(enqueue, "_link", lambda *_: iter(()))
+    monkeypatch.setattr(enqueue, "_add_parents", lambda *_: iter(()))
     orphan = note.using(after=parents).enqueue()
     clock.advance("1m")
     HandWorker(app).exchange()

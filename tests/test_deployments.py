@@ -13,8 +13,8 @@ from chaos.load import Load
 from chaos.run import settle
 from duetime import App, DuetimeError, ServerUnavailable
 from duetime.web import create_app
-from support.audit import Namespace
 from support.deployments import Cluster, Sentinels, is_in_sync, make_certificates
+from support.namespace import Namespace
 from support.server import Server, free_port
 from support.waiting import wait_until
 
@@ -91,7 +91,7 @@ def test_a_restricted_user(server, namespace, use_everything, cli):
     assert use_everything(url_of("app"))["eviction"] == "unknown"
     for denied, named in [
         ("-@scripting", r"evalsha.*\+@scripting"),
-        ("-@stream", "XADD, XDEL, XGROUP"),
+        ("-@stream", "XADD, XDEL, XLEN"),
     ]:
         with pytest.raises(DuetimeError, match=named):
             App(url_of(denied[2:], denied), namespace=namespace).worker().run()

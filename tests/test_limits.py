@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 from duetime import App, InvalidInput, Limit, current
-from duetime._store.workers import Outcome
+from duetime._store.exchange import Outcome
 from support.by_hand import HandWorker
 from support.waiting import wait_for_status, wait_until
 
@@ -47,7 +47,7 @@ def test_held_jobs_take_no_slot_use_no_attempt_and_cause_no_polling(app, clock, 
     assert (info.status, info.waiting_for, info.attempts) == ("waiting", "its limit", 0)
     assert app.queues.list()[0].waiting == 9999
     assert worker.exchange(4) == {}
-    assert worker.wait_us == (1_000_000 if "rate" in limit else -1)
+    assert worker.wait_us == (1_000_000 if "rate" in limit else None)
 
 
 def test_a_rate_holds_over_every_period_and_not_only_on_average(app, clock):
@@ -114,7 +114,9 @@ def test_delayed_cancelled_expired_and_snoozed_jobs_leave_no_permit_behind(app, 
     clock.advance("2s")
     worker.exchange()
     assert not {
-        name for name in stored.names() if name.startswith(("bucket", "pen", "starts", "agenda"))
+        name
+        for name in stored.names()
+        if name.startswith(("limits:", "held", "line", "starts", "agenda"))
     }
 
 

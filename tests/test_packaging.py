@@ -61,7 +61,7 @@ def test_the_wheel_has_every_file_of_the_package_and_the_licence(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
     assert {name for name in names if name.startswith("duetime/")} == files
-    assert {"duetime/py.typed", "duetime/_store/lua/core.lua"} <= names
+    assert {"duetime/py.typed", "duetime/_store/lua/main.lua"} <= names
     assert any(name.endswith("/licenses/LICENSE") for name in names)
 
 

@@ -24,8 +24,9 @@ def test_every_step_passes_the_audit_and_everything_drains(make_app, stored, clo
 
 @pytest.mark.damages_data
 def test_a_planted_permit_leak_is_caught(make_app, stored, clock):
-    give_back = "if lib.jobs.limit_of(job) then"
-    leak = planted("lib/workers", give_back, "if claim and lib.jobs.limit_of(job) then")
+    give_back = "if job.limit then location.limits().give_back(tx, job) end"
+    unless_cancelled = give_back.replace("then", 'and to ~= "cancelled" then')
+    leak = planted(("jobs/location.lua", give_back, unless_cancelled))
 
     def run_every_seed():
         for seed in range(12):

@@ -30,6 +30,7 @@ def test_what_was_stored_opens_whole_and_runs_to_its_end(
     app, server, stored, working, request, path
 ):
     ids, ran = dump.load(server.client, path), []
+    app.queues.list()
     stored.audit()
     echo, *_ = dump.declare(app, ran)
     app.task(name="later")(lambda: None)

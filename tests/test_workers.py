@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from duetime import Conflict
-from duetime._store import workers
+from duetime._store import exchange
 from support.processes import DUETIME, is_running
 from support.waiting import wait_for_status, wait_until
 
@@ -119,15 +119,15 @@ def test_a_stop_between_claim_and_start_hands_the_jobs_back(app, monkeypatch):
     runs = []
     note = app.task(name="note")(lambda: runs.append(1))
     jobs = app.enqueue_many([note.bind()] * 5)
-    worker, exchange = app.worker(), workers.exchange
+    worker, make_exchange = app.worker(), exchange.exchange
 
     def exchange_then_stop(*arguments):
-        reply = yield from exchange(*arguments)
+        reply = yield from make_exchange(*arguments)
         if reply.ids:
             worker.stop()  # what the handler of SIGTERM calls
         return reply
 
-    monkeypatch.setattr(workers, "exchange", exchange_then_stop)
+    monkeypatch.setattr(exchange, "exchange", exchange_then_stop)
     worker.run()
     assert runs == []
     assert {(i.status, i.attempts, i.started_at) for i in (job.info() for job in jobs)} == {

@@ -176,4 +176,6 @@ class Checker:
             self._stored.audit()
         except AssertionError as error:
             yield f"the audit failed: {str(error)[:500]}"
-        yield from (f"{name} is left" for name in ("unique", "links") if self._stored.members(name))
+        yield from (
+            f"{name} is left" for name in ("unique", "dependencies") if self._stored.members(name)
+        )

@@ -82,7 +82,7 @@ class Faults:
         self._fleet.note_harm(index, since)
 
     def lose_reply(self):
-        self._dice.choice(self._proxies).lose_reply_to(b"EVALSHA")
+        self._dice.choice(self._proxies).lose_reply_to(b"FCALL")
 
     def cut_connections(self):
         self._dice.choice(self._proxies).cut_open_connections()
@@ -92,6 +92,7 @@ class Faults:
 
     def flush_scripts(self):
         self._server.client.script_flush()
+        self._server.client.function_flush()
 
     def restart_server(self):
         self._server.stop()

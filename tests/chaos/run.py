@@ -12,7 +12,7 @@ from chaos.faults import Faults
 from chaos.fleet import Fleet
 from chaos.load import Load
 from duetime import App, NotFound, ServerUnavailable
-from support.audit import Namespace
+from support.namespace import Namespace
 from support.proxy import Proxy
 from support.server import Server
 from support.waiting import wait_until

@@ -6,21 +6,23 @@ import time
 from functools import cache
 
 from duetime import App, Limit, Retention, Run, current
-from duetime._store import scripts, workers
+from duetime._store import membership
+from support.sabotage import plant
 
 CONCURRENCY_LIMIT, RATE_LIMIT = 3, 200
 # Each breaks a promise on purpose, to show that the checker notices.
 SABOTAGE = {
-    "fencing": ("lib/recovery", "key, worker.claims, key ..", "key .."),
-    "barrier": ("lib/barrier", "to ~= stored.front", "false"),
+    "fencing": [
+        ("jobs/claims.lua", "job.history.worker == worker_id", "true"),
+        ("workers/recovery.lua", '"UNLINK", key, ', '"UNLINK", '),
+    ],
+    "barrier": [("rules/barrier.lua", "to ~= head.front", "false")],
 }
 
 if clock_error := float(os.environ.get("CHAOS_CLOCK_ERROR", 0)):
     time.time = lambda: time.clock_gettime(time.CLOCK_REALTIME) + clock_error
 if sabotage := os.environ.get("CHAOS_SABOTAGE"):
-    (module, right, wrong), read = SABOTAGE[sabotage], scripts._code
-    assert right in read(module)
-    scripts._code = lambda path: read(path).replace(right, wrong) if path == module else read(path)
+    plant(*SABOTAGE[sabotage])
 
 
 def _no_info():
@@ -31,7 +33,7 @@ def _no_info():
 # The fault of a full server sets maxmemory to 1. A worker that joined then would size retention
 # by it, and trim the ended jobs that the checker reads.
 if "CHAOS_LEDGERS" in os.environ:
-    workers.read_info = _no_info
+    membership.read_info = _no_info
 
 app = App(retention=Retention(bytes=2**32), request_timeout="4s", defaults={"backoff": "20ms"})
 

@@ -1,17 +1,22 @@
-"""Checks that all a namespace stores has an owner, and that each job is in exactly one place."""
+"""Checks a namespace's keys: each has an owner, each job is where its state says and nowhere
+else, and each count is right."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from types import SimpleNamespace
 
 from msgspec.msgpack import decode
 
+ENDED = ("complete", "failed", "cancelled", "expired")
 SINGLE_KEYS = {
-    *("meta", "receipts", "agenda", "jobs", "states", "errors", "payloads", "results", "expiries"),
-    *("log:complete", "log:failed", "log:cancelled", "log:expired"),
-    *("links", "unique", "unique:expiries", "buckets", "tasks", "limits", "leases"),
-    *("lanes", "lanes:due", "lanes:ready", "lanes:held", "queues:paused"),
-    *("bell:live", "bell:backfill", "groups", "groups:open", "groups:ended"),
+    *("meta", "receipts", "agenda", "agenda:cursors", "stats:totals", "stats:periods"),
+    *("jobs", "states", "errors", "payloads", "results", *(f"log:{each}" for each in ENDED)),
+    *("expiries", "dependencies", "unique", "unique:expiries", "tasks", "leases"),
+    *("lanes", "lanes:by-queue", "lanes:due", "lanes:ready", "lanes:retrying"),
+    *("queues:paused", "queues:running", "wakeup:live", "wakeup:backfill"),
+    *("limits", "limits:buckets", "limits:backlogs"),
     *("rules", "rules:states", "rules:index", "rules:gapped"),
-    *("pages", "pages:expiries", "pages:wanted", "stats:totals", "stats:periods"),
+    *("groups", "groups:running", "groups:paused", "groups:ended"),
+    *("timetables", "timetables:expiries", "timetables:wanted", "faults"),
 }
 
 
@@ -20,123 +25,230 @@ def unpack_all(packed, count):
     return decode(bytes([0x90 + count]) + packed)
 
 
-class Namespace:
-    def __init__(self, client, name):
-        self.client, self.prefix = client, f"duetime:{{{name}}}:"
+def queue_of(lane):
+    return lane.partition(":")[2].partition("\t")[0]
 
-    def names(self):
-        found = self.client.scan_iter(f"{self.prefix}*", count=1000)
-        return {key.decode().removeprefix(self.prefix) for key in found}
 
-    def members(self, key):
-        key = self.prefix + key
-        read = {
-            b"hash": self.client.hkeys,
-            b"set": self.client.smembers,
-            b"zset": lambda key: self.client.zrange(key, 0, -1),
-            b"stream": lambda key: [next(iter(e.values())) for _, e in self.client.xrange(key)],
-            b"list": lambda key: self.client.lrange(key, 0, -1),
-            b"string": lambda key: [b""],
-            b"none": lambda key: [],
-        }[self.client.type(key)]
-        return [member.decode(errors="replace") for member in read(key)]
+def _job(job_id, record, state):
+    _, extras, priority, queue, task, _ = decode(record)
+    location, _, _, _, history, _ = decode(state) if state else [None] * 6
+    extras, history = extras or {}, history or {}
+    limit, run, kind = (
+        history.get("limit") or extras.get("limit"),
+        extras.get("run"),
+        history.get("lane_kind"),
+    )
+    if kind in ("unknown", "suspect"):
+        kind = f"{kind}\t{task}"
+    elif limit:
+        kind = "limited"
+    return SimpleNamespace(
+        id=job_id,
+        queue=queue,
+        location=location or ("limit" if limit else "lane"),
+        lane=f"{priority - 201 * bool(run and run[3])}:{queue}" + (f"\t{kind}" if kind else ""),
+        bucket=limit and f"{limit[0]}\t{limit[1]}",
+        history=history,
+        run=run,
+    )
 
-    def sizes(self):
-        return {key: len(self.members(key)) for key in self.names()}
 
-    def values(self, key):
-        return {k.decode(): v for k, v in self.client.hgetall(self.prefix + key).items()}
+class Audit:
+    """`contents` is from Namespace.contents."""
 
-    def snapshot(self):
-        return {key: self.client.dump(self.prefix + key) for key in self.names()}
+    def __init__(self, contents):
+        self._names, self._keys = set(contents), defaultdict(dict, contents)
+        self.logged = [
+            job_id
+            for status in ENDED
+            for entry in self._keys[f"log:{status}"]
+            for job_id in unpack_all(entry, 3)[2]
+        ]
 
-    def roll_back(self, snapshot):
-        """Loses the writes since the snapshot, as a failover does."""
-        for key in self.names():
-            self.client.unlink(self.prefix + key)
-        for key, dumped in snapshot.items():
-            self.client.restore(self.prefix + key, 0, dumped)
+    def run(self):
+        keys = self._keys
+        self._summary = decode(keys["meta"].get("summary", b"\x80")) or {}
+        states = keys["states"]
+        self._ended = {i: s for i, state in states.items() if (s := decode(state)[0]) in ENDED}
+        self._unfinished = {
+            i: _job(i, record, states.get(i))
+            for i, record in keys["jobs"].items()
+            if i not in self._ended
+        }
+        for name in dir(self):
+            if name.startswith("check_"):
+                getattr(self, name)()
 
-    def end_lease(self, worker_id):
-        """The next upkeep gives the worker up, however long the server has been silent."""
-        if self.client.zadd(self.prefix + "leases", {worker_id: 0}, xx=True, ch=True):
-            self.client.hset(f"{self.prefix}worker:{worker_id}", "spared", 100)
+    def _under(self, prefix):
+        """The keys whose names begin so, by the rest of their names."""
+        return {n.removeprefix(prefix): self._keys[n] for n in self._names if n.startswith(prefix)}
 
-    def audit(self):
-        keys = self.names()
-        assert not self._unowned(keys)
-        assert all(self.client.ttl(self.prefix + key) == -1 for key in keys)
+    def _decoded(self, key):
+        return {name: decode(packed) for name, packed in self._keys[key].items()}
 
-        jobs = set(self.members("jobs"))
-        for key in ("states", "errors", "payloads", "results", "expiries"):
-            assert set(self.members(key)) <= jobs, key
-        ended = {i for i, state in self.values("states").items() if decode(state)[0] != "open"}
-        assert ended <= set(self.logged()), "an ended job would never be trimmed"
-        assert not ended & set(self.members("expiries"))
-        assert self._places(keys) == Counter(jobs - ended)
-        self._audit_waiting(keys, jobs - ended)
+    def _counts(self, key):
+        return Counter({name: int(count) for name, count in self._keys[key].items()})
 
-    def _audit_waiting(self, keys, unfinished):
-        """No key, link or permit outlives its job."""
-        for field, entry in self.values("unique").items():
+    def _items(self, kind):
+        return {i.partition("\t")[2] for i in self._keys["agenda"] if i.startswith(f"{kind}\t")}
+
+    def check_that_no_script_has_failed(self):
+        assert not self._decoded("faults")
+
+    def check_that_every_key_has_an_owner(self):
+        keys, lanes = self._keys, self._keys["lanes"]
+        queues = set(map(queue_of, lanes))
+        groups = {*keys["groups"], *self._items("unfinished_start"), *self._items("pass")}
+        owners = {
+            ("due:{}", "ready:{}", "tombstones:{}"): lanes,
+            ("blocked:{}", "lanes:ready:{}", "wakeup:live:{}", "wakeup:backfill:{}"): queues,
+            ("worker:{}", "worker:{}:jobs", "worker:{}:tasks"): keys["leases"],
+            ("worker:{}:rules", "worker:{}:cancels", "worker:{}:wakeup"): keys["leases"],
+            ("removed:{}:jobs", "removed:{}:rules"): self._items("recovery"),
+            ("group:{}", "group:{}:ranges", "group:{}:next", "group:{}:followers"): groups,
+            ("group:{}:failed", "group:{}:redo"): groups,
+            ("gaps:{}", "manual:{}", "backfilling:{}", "waiters:rule\t{}"): keys["rules"],
+            ("waiters:timetable\t{}",): keys["timetables:wanted"],
+            ("waiters:{}",): self._items("event"),
+            ("starts:{}", "line:{}"): keys["limits:buckets"],
+            ("held:{}",): keys["limits:backlogs"],
+        }
+        owned = {form.format(n) for forms, names in owners.items() for form in forms for n in names}
+        restricted = {name for name in self._names if name.startswith("restricted:")}
+        assert not self._names - SINGLE_KEYS - owned - restricted
+        assert keys["agenda:cursors"].keys() <= keys["agenda"].keys()
+
+    def check_that_all_about_a_job_goes_with_it(self):
+        for key in ("states", "errors", "payloads", "results"):
+            assert self._keys[key].keys() <= self._keys["jobs"].keys(), key
+        assert self._ended.keys() <= set(self.logged), "an ended job would never be trimmed"
+        assert self._keys["expiries"].keys() <= self._unfinished.keys()
+
+    def check_that_each_job_is_where_its_state_says(self):
+        found = defaultdict(Counter)
+        for kind in ("due", "ready"):
+            for lane, ids in self._under(f"{kind}:").items():
+                found[f"lane {lane}"].update(list(ids))
+        for lane in self._under("tombstones:"):
+            tombstones = self._counts(f"tombstones:{lane}")
+            assert tombstones.pop("all") == tombstones.total()
+            found[f"lane {lane}"].subtract(tombstones)
+        for kind in ("blocked", "held"):
+            for name, ids in self._under(f"{kind}:").items():
+                found[f"{kind} {name}"].update(list(ids))
+        for name, ids in (self._under("worker:") | self._under("removed:")).items():
+            owner, _, part = name.partition(":")
+            if cursor := self._keys["agenda:cursors"].get(f"recovery\t{owner}"):
+                owner = decode(cursor)["worker_id"]
+            if part == "jobs":
+                found[f"worker {owner}"].update(ids)
+
+        expected = defaultdict(Counter)
+        for job in self._unfinished.values():
+            for place in self._places_of(job):
+                expected[place][job.id] = 1
+        for place in found.keys() | expected.keys():
+            assert found[place] == expected[place], place
+
+    def _is_held(self, job):
+        return job.id in self._keys[f"held:{job.bucket}\t{job.lane}"]
+
+    def _places_of(self, job):
+        if job.location == "running":
+            return [f"worker {job.history['worker']}"]
+        assert (job.location == "blocked") == ("blockers" in job.history)
+        if job.location == "blocked":
+            return [f"blocked {job.queue}"]
+        if job.location == "limit" and self._is_held(job):
+            return [f"held {job.bucket}\t{job.lane}", f"blocked {job.queue}"]
+        return [f"lane {job.lane}"]
+
+    def check_that_workers_can_find_every_lane(self):
+        keys, paused = self._keys, self._keys["queues:paused"]
+        assert set(keys["lanes:by-queue"]) == {
+            f"{queue_of(lane)}\t{lane}" for lane in keys["lanes"]
+        }
+        for lane, ids in self._under("due:").items():
+            assert self._summary["jobs_due_at"] <= keys["lanes:due"][lane]
+            assert keys["lanes:due"][lane] <= max(min(ids.values()), *keys["lanes:due"].values())
+        expected, relisting = defaultdict(set), self._items("queue")
+        for lane, ids in self._under("ready:").items():
+            _, kind, task = (lane + "\t\t").split("\t")[:3]
+            for scope in ("", queue_of(lane)) if ids and queue_of(lane) not in paused else ():
+                if task:
+                    expected[f"restricted:lanes:{kind}\t{scope}\t{task}"].add(lane)
+                    expected[f"restricted:tasks:{kind}\t{scope}"].add(task)
+                else:
+                    expected[f"lanes:ready:{scope}" if scope else "lanes:ready"].add(lane)
+        indexes = (n for n in self._names if n.startswith(("lanes:ready", "restricted:")))
+        assert relisting or {name: set(keys[name]) for name in indexes} == expected
+
+    def check_the_counts(self):
+        keys, summary, jobs = self._keys, self._summary, self._unfinished.values()
+        assert self._counts("queues:running") == Counter(
+            job.queue for job in jobs if job.location == "running"
+        )
+        assert self._counts("lanes:retrying") == Counter(
+            job.lane for job in jobs if job.history.get("is_retrying")
+        )
+        restricted = self._under("restricted:lanes:").values()
+        assert summary.get("restricted_lanes", 0) == len(
+            {lane for each in restricted for lane in each}
+        )
+        tombstones = sum(int(each["all"]) for each in self._under("tombstones:").values())
+        assert summary.get("tombstones", 0) == tombstones
+        assert summary.get("failed_jobs", 0) == Counter(self._ended.values())["failed"]
+        assert summary.get("agenda_due_at") == min(keys["agenda"].values(), default=None)
+        assert summary.get("has_paused_queues", False) == bool(keys["queues:paused"])
+        assert summary.get("wants_timetables", False) == bool(keys["timetables:wanted"])
+
+    def check_that_no_key_or_dependency_outlives_its_job(self):
+        for field, entry in self._keys["unique"].items():
             holder, follow_up, kept_until = unpack_all(entry, 3)
-            assert holder in unfinished or (kept_until and field in self.members("unique:expiries"))
-            assert not follow_up or follow_up in unfinished
-        is_telling = any(item.startswith("links") for item in self.members("agenda"))
-        assert is_telling or {link[:14] for link in self.members("links")} <= unfinished
+            assert holder in self._unfinished or (
+                kept_until and field in self._keys["unique:expiries"]
+            )
+            assert not follow_up or follow_up in self._unfinished
+        parents = {*self._unfinished, *(name[:14] for name in self._items("children"))}
+        assert {member[:14] for member in self._keys["dependencies"]} <= parents
 
-        holders = self._places(k for k in keys if k.endswith(":claims") or "\tsuspect\t" in k)
-        permits = Counter(map(self._bucket_of, holders))
-        for name, bucket in self.values("buckets").items():
-            running, _started, gates, *_ = unpack_all(bucket, 7)
-            assert running == permits[name], "a permit has leaked"
-            for lane, (let_in, held, *_) in (gates or {}).items():
-                assert held == len(self.members(f"pen:{name}\t{lane}"))
-                assert 0 <= let_in <= len(self.members(f"ready:{lane}"))
+    def check_the_limits(self):
+        buckets, backlogs = self._decoded("limits:buckets"), self._decoded("limits:backlogs")
+        permits, waiting, held, admitted = Counter(), Counter(), Counter(), Counter()
+        for job in self._unfinished.values():
+            if job.location == "limit":
+                waiting[job.bucket] += 1
+                (held if self._is_held(job) else admitted)[f"{job.bucket}\t{job.lane}"] += 1
+            elif job.location == "running" or (
+                job.location == "lane" and "\tsuspect\t" in job.lane
+            ):
+                permits[job.bucket] += bool(job.bucket)
 
-    def _bucket_of(self, job_id):
-        extras = decode(self.client.hget(self.prefix + "jobs", job_id))[1] or {}
-        state = self.client.hget(self.prefix + "states", job_id)
-        limit = ((state and decode(state)[4]) or {}).get("limit") or extras.get("limit")
-        return limit and f"{limit[0]}\t{limit[1]}"
+        def field(records, name):
+            return Counter({key: record[name] for key, record in records.items()})
 
-    def _unowned(self, keys):
-        lanes, workers = set(self.members("lanes")), set(self.members("leases"))
-        queues = {lane.partition(":")[2].partition("\t")[0] for lane in lanes}
-        groups = {*self.members("groups:open"), *self.members("groups:ended")}
-        owned = set(SINGLE_KEYS)
-        owned |= {
-            f"{kind}:{lane}" for lane in lanes for kind in ("due", "ready", "void", "retrying")
-        }
-        owned |= {
-            f"{kind}:{q}" for q in queues for kind in ("lanes:ready", "bell:live", "bell:backfill")
-        }
-        parts = ("", ":claims", ":tasks", ":rules", ":cancels", ":bell")
-        owned |= {f"worker:{worker}{part}" for worker in workers for part in parts}
-        parts = ("", ":ranges", ":next", ":failed", ":redo")
-        owned |= {f"group:{group}{part}" for group in groups for part in parts}
-        owned |= {f"blocked:{queue}" for queue in queues}
-        parts = ("gaps:", "backfilling:", "waiters:rule\t")
-        owned |= {part + rule for rule in self.members("rules") for part in parts}
-        owned |= {f"waiters:page\t{page}" for page in self.members("pages:wanted")}
-        owned |= {f"waiters:{item[5:]}" for item in self.members("agenda")}
-        for name, bucket in self.values("buckets").items():
-            owned |= {
-                f"starts:{name}",
-                *(f"pen:{name}\t{lane}" for lane in unpack_all(bucket, 7)[2]),
-            }
-        return keys - owned
+        assert field(buckets, "running") == permits, "a permit has leaked"
+        assert field(buckets, "waiting") == waiting
+        assert (field(backlogs, "held"), field(backlogs, "admitted")) == (held, admitted)
+        in_line = {f"{key}\t{lane}" for key, line in self._under("line:").items() for lane in line}
+        assert in_line == {key for key, backlog in backlogs.items() if backlog.get("is_in_line")}
+        assert field(buckets, "in_line") == Counter(
+            {k: len(v) for k, v in self._under("line:").items()}
+        )
+        timed = self._items("backlog")
+        assert all(key in in_line or key in timed or admitted[key] for key in held), "held for ever"
 
-    def logged(self):
-        statuses = ("complete", "failed", "cancelled", "expired")
-        logs = [self.client.xrange(f"{self.prefix}log:{status}") for status in statuses]
-        return [i for log in logs for _, entry in log for i in unpack_all(entry[b"e"], 3)[2]]
-
-    def _places(self, keys):
-        places = Counter()
-        for key in keys:
-            if key.startswith(("due:", "ready:", "blocked:")) or key.endswith(":claims"):
-                places.update(self.members(key))
-            elif key.startswith("void:"):
-                places.subtract({i: int(n) for i, n in self.values(key).items() if i != "all"})
-        return Counter({job: count for job, count in places.items() if count})
+    def check_that_rules_and_groups_know_their_runs(self):
+        listed = {job_id for ids in self._under("manual:").values() for job_id in ids}
+        for state in self._decoded("rules:states").values():
+            listed |= {run["job_id"] for run in state["live_runs"]}
+        for name in self._under("group:"):
+            if ":" not in name:
+                backfills = self._decoded(f"group:{name}")
+                head = backfills.pop("group")
+                runs = [run["job_id"] for each in backfills.values() for run in each["open_runs"]]
+                assert head["open_runs"] == len(runs)
+                listed.update(runs)
+        assert listed <= self._unfinished.keys(), "a rule or a group waits for a run that has ended"
+        for job in self._unfinished.values():
+            assert job.id in listed or job.history.get("waits_for") not in ("rule", "group")

@@ -1,6 +1,6 @@
-from duetime._store import workers
-from duetime._store.rules import fill_pages
-from duetime._store.workers import Outcome, Report, Room
+from duetime._store import exchange, membership
+from duetime._store.commands import fill_timetables
+from duetime._store.exchange import Outcome, Report, Room
 from duetime._worker.member import Lineage, Member, new_lineage, new_worker_id
 from duetime._worker.options import check_worker_options
 
@@ -28,34 +28,34 @@ class HandWorker:
         reply = self._deliver(Room(free, free, 1), report)
         for job_id in report.job_ids():
             self.held.pop(job_id, None)
-        if reply == "lease_lost":
+        if reply.refusal:
             self._member._exchanges, self.held, self._has_more = self._number, {}, True
             self._run(self._member.join())
             return {}
         claims = dict(zip(reply.ids, reply.records, strict=True))
         self.held |= claims
         self.cancels, self.now_us, self.wait_us = reply.cancels, reply.now_us, reply.wait_us
-        if reply.wanted_pages:
-            self._run(fill_pages(reply.wanted_pages))
-        self._has_more = reply.wanted_pages or reply.wait_us == 0
+        if reply.wanted_timetables:
+            self._run(fill_timetables(reply.wanted_timetables))
+        self._has_more = reply.wanted_timetables or reply.wait_us == 0
         return claims
 
     def _deliver(self, room, report):
         self._number += 1
         request = (self.id, self._number, room, report)
-        reply = self._run(workers.exchange(*request))
-        if reply == "out_of_step":
-            for job_id in self._run(workers.resync(self.id, self._number, list(self.held))):
+        reply = self._run(exchange.exchange(*request))
+        if reply.refusal == "out_of_step":
+            for job_id in self._run(exchange.resync(self.id, self._number, list(self.held))):
                 del self.held[job_id]
-            reply = self._run(workers.exchange(*request))
-        if self.loses_next_reply and reply != "lease_lost":
+            reply = self._run(exchange.exchange(*request))
+        if self.loses_next_reply and not reply.refusal:
             self.loses_next_reply = False
-            assert self._run(workers.exchange(*request)).ids == reply.ids
+            assert self._run(exchange.exchange(*request)).ids == reply.ids
         return reply
 
     def fail(self, job_id, free=100):
         return self.exchange(free, outcomes=[Outcome(job_id, "fail", ("ValueError", "no", ""))])
 
     def leave(self, crashed=False):
-        self._run(workers.leave(self.id, (), ("WorkerCrashed", "", "") if crashed else None))
+        self._run(membership.leave(self.id, (), ("WorkerCrashed", "", "") if crashed else None))
         self.held = {}

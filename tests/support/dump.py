@@ -9,7 +9,7 @@ from pathlib import Path
 from duetime import App, Limit, Run
 from duetime._model.instants import instant_millis
 from duetime._store.clock import set_clock
-from duetime._store.workers import Outcome
+from duetime._store.exchange import Outcome
 from support.by_hand import HandWorker
 from support.server import Server
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from duetime._store.server_binary import fetch_server
+from duetime._store.server_binary import fetch_program
 
 
 def unpack_debians_redis(folder):
@@ -29,7 +29,7 @@ def main():
     failed = []
     with tempfile.TemporaryDirectory() as scratch:
         commands = [
-            shlex.quote(fetch_server(name, "*")) for name in ("valkey-server", "redis-server")
+            shlex.quote(fetch_program(name, "*")) for name in ("valkey-server", "redis-server")
         ]
         if shutil.which("apt-get"):
             commands.append(unpack_debians_redis(Path(scratch)))

@@ -2,6 +2,8 @@ import socket
 import threading
 from contextlib import suppress
 
+_LACKS_THE_LIBRARY = (b"-NOSCRIPT", b"-ERR Function not found")
+
 
 class Proxy:
     """A TCP proxy on loopback that can lose a reply, hold a request back or go silent."""
@@ -73,7 +75,7 @@ class Proxy:
     def _pump_replies(self, client, server, doomed):
         with suppress(OSError):
             while data := server.recv(65536):
-                if doomed.is_set() and not data.startswith(b"-NOSCRIPT"):
+                if doomed.is_set() and not data.startswith(_LACKS_THE_LIBRARY):
                     self.lost_replies += 1
                     self._before_closing()
                     break

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from duetime import Conflict, Limit, NotFound
 from duetime._model.limits import StoredLimit
-from duetime._store.workers import Outcome
+from duetime._store.exchange import Outcome
 from support.by_hand import HandWorker
 
 QUEUES = ("a", "b", "c")
@@ -110,10 +110,10 @@ class World:
             Outcome(job_id, "snooze", None, "d", 5000),
             Outcome(job_id, "release"),
             Outcome(job_id, "decline"),
-            Outcome(job_id, "progress", detail=[1, 2]),
+            Outcome(job_id, "progress", progress=[1, 2]),
         ]
         if record.task == "pair" and not (record.extras and record.extras.limit):
-            choices += [Outcome(job_id, "limit", detail=StoredLimit("task:pair", "0", 2, 0, 0))] * 4
+            choices += [Outcome(job_id, "limit", limit=StoredLimit("task:pair", "0", 2, 0, 0))] * 4
         return self._dice.choice(choices)
 
     def _exchange(self, worker, free, complete=(), outcomes=()):
@@ -177,7 +177,7 @@ class World:
         dice = self._dice
         app = dice.choice([self.app, self.app, self._old_app])
         queues = dice.choice([None, None, ["a"], ["b", "default"]])
-        kind = dice.choice(["supervised", "supervised", "unsupervised", "solo"])
+        kind = dice.choice(["supervised", "supervised", "unsupervised", "isolated"])
         worker = HandWorker(app, queues=queues, kind=kind)
         worker.app = app
         self._workers.append(worker)

@@ -174,7 +174,7 @@ class Backfills:
 
     def _get(self, group_id: str | uuid.UUID) -> Operation[Group]:
         group_id = check_name(str(group_id), "group_id")
-        yield from backfills.read_group(group_id, "status")
+        yield from backfills.read_group(group_id, "head")
         return Group(self._app, group_id)
 
     def _page(self, cursor: str | None, size: int) -> Operation[Page[GroupInfo]]:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from duetime._client.listing import Listing, whole
 from duetime._client.waiting import wait_for
-from duetime._model.backfills import Backfill, Schedule
+from duetime._model.backfills import Schedule
 from duetime._model.durations import Duration
 from duetime._model.errors import NotFound
 from duetime._model.instants import to_datetime
 from duetime._model.records import BackfillInfo, Entry, EntryStatus, GroupInfo, GroupStatus
 from duetime._model.rules import check_rule_id
-from duetime._store.backfills import StoredGroup, change_group, read_group
+from duetime._store.backfills import StoredBackfill, StoredGroup, change_group, read_group
 from duetime._store.requests import Operation
 
 if TYPE_CHECKING:
@@ -106,10 +106,11 @@ class Group:
             backfills=[self._backfill_info(group, backfill) for backfill in group.backfills],
         )
 
-    def _backfill_info(self, group: StoredGroup, backfill: Backfill) -> BackfillInfo:
+    def _backfill_info(self, group: StoredGroup, stored: StoredBackfill) -> BackfillInfo:
+        backfill = stored.backfill
         counts = {
             EntryStatus.PENDING: 0,
-            EntryStatus.RUNNING: sum(job_id in group.running_jobs for job_id, _ in backfill.out),
+            EntryStatus.RUNNING: len(stored.running),
             EntryStatus.COMPLETE: backfill.complete,
             EntryStatus.FAILED: backfill.failed,
             EntryStatus.CANCELLED: backfill.cancelled,
@@ -130,7 +131,7 @@ class Group:
         return wait_for(self._app, self._look_for_stop, timeout, f"backfill group {self.id}")
 
     def _look_for_stop(self) -> Operation[GroupInfo | None]:
-        group = yield from read_group(self.id, "status")
+        group = yield from read_group(self.id, "head")
         return None if group.head.status is GroupStatus.RUNNING else (yield from self._info())
 
     def _schedule(self, rule_id: str) -> Operation[Schedule]:
@@ -139,10 +140,10 @@ class Group:
     def _schedules(self, rule_ids: Sequence[str] | None) -> Operation[dict[str, Schedule]]:
         wanted = None if rule_ids is None else [check_rule_id(each) for each in rule_ids]
         group = yield from read_group(self.id, "entries")
-        indexes = {backfill.rule: index for index, backfill in enumerate(group.backfills)}
+        by_rule = {stored.backfill.rule: stored for stored in group.backfills}
         for rule_id in wanted or ():
-            if rule_id not in indexes:
+            if rule_id not in by_rule:
                 raise NotFound(f"Group {self.id} does not backfill rule {rule_id!r}.")
         return {
-            each: group.schedule(indexes[each]) for each in (indexes if wanted is None else wanted)
+            each: group.schedule(by_rule[each]) for each in (by_rule if wanted is None else wanted)
         }

@@ -9,7 +9,7 @@ from duetime._model.durations import Duration
 from duetime._model.errors import DuetimeError, JobFailed
 from duetime._model.fidelity import Unfit
 from duetime._model.instants import to_datetime
-from duetime._model.records import JobInfo, JobStatus, Progress
+from duetime._model.records import JobError, JobInfo, JobStatus, Progress
 from duetime._model.signature import Arguments, decode_untyped
 from duetime._store import jobs
 from duetime._store.requests import Operation
@@ -102,10 +102,10 @@ class Job(Generic[R_co]):
         return value
 
     def _look_for_result(self) -> Operation[tuple[R_co] | None]:
-        name, state = yield from jobs.read_ending(self.id)
+        name, state = yield from jobs.read_final_state(self.id)
         if not state:
             return None
-        if state.status != JobStatus.COMPLETE:
+        if state.location != JobStatus.COMPLETE:
             info = yield from self._info()
             if info.finished_at and info.status != JobStatus.COMPLETE:
                 raise JobFailed(info)
@@ -124,9 +124,9 @@ class Job(Generic[R_co]):
 
 def describe(app: "App", job: jobs.StoredJob) -> JobInfo:
     record, state = job.record, job.state
-    extras, history = record.extras or _NO_EXTRAS, state.history or History(record.due, 0)
+    extras, history = record.extras or _NO_EXTRAS, state.history or History(record.due)
     args, kwargs = _arguments(app, job)
-    started = state.started if job.claimed_at is None else job.claimed_at
+    started = state.started if history.claimed_at is None else history.claimed_at
     progress = history.progress
     return JobInfo(
         id=job.id,
@@ -134,7 +134,7 @@ def describe(app: "App", job: jobs.StoredJob) -> JobInfo:
         queue=record.queue,
         priority=record.priority,
         status=job.status,
-        attempts=state.attempts + (job.claimed_at is not None),
+        attempts=state.attempts + (history.claimed_at is not None),
         args=list(args),
         kwargs=kwargs,
         meta=extras.meta or {},
@@ -143,9 +143,9 @@ def describe(app: "App", job: jobs.StoredJob) -> JobInfo:
         finished_at=None if state.finished is None else to_datetime(state.finished),
         progress=Progress(progress[0], progress[1] if progress[1:] else None) if progress else None,
         waiting_for=_WAITING_FOR.get(job.waits_for),
-        errors=job.errors,
+        errors=[JobError(*problem) for problem in job.problems],
         key=extras.key,
-        worker_id=job.worker_id,
+        worker_id=history.worker,
         run=extras.run.as_run() if extras.run else None,
     )
 

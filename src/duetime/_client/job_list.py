@@ -9,7 +9,8 @@ from duetime._model.names import check_choice, check_known, check_name
 from duetime._model.records import JobInfo, JobStatus
 from duetime._model.rules import check_rule_id
 from duetime._store import jobs
-from duetime._store.jobs import Change, JobFilter
+from duetime._store.jobs import JobChange
+from duetime._store.listing import JobFilter, list_jobs
 from duetime._store.requests import Operation, Page
 
 if TYPE_CHECKING:
@@ -97,11 +98,11 @@ class Jobs:
         return await self._app._link.arun(self._change_all("cancel", filters))
 
     def _get(self, job_id: str) -> Operation[Job[Any]]:
-        yield from jobs.read_ending(check_name(job_id, "job_id"))
+        yield from jobs.read_final_state(check_name(job_id, "job_id"))
         return Job(self._app, job_id)
 
     def _page(self, chosen: JobFilter, cursor: str | None, size: int) -> Operation[Page[JobInfo]]:
-        page = yield from jobs.list_jobs(chosen, cursor, size)
+        page = yield from list_jobs(chosen, cursor, size)
         infos = []
         for job in page.items:
             try:
@@ -113,7 +114,7 @@ class Jobs:
                 continue
         return Page(infos, page.cursor)
 
-    def _change_all(self, change: Change, filters: Filter) -> Operation[int]:
+    def _change_all(self, change: JobChange, filters: Filter) -> Operation[int]:
         chosen = _check_filter(filters)
         if change != "cancel":
             chosen.status = chosen.status or "failed"
@@ -123,7 +124,7 @@ class Jobs:
             )
         changed, cursor = 0, None
         while True:
-            page = yield from jobs.list_jobs(chosen, cursor, _CHANGE_BATCH)
+            page = yield from list_jobs(chosen, cursor, _CHANGE_BATCH)
             changed += yield from jobs.change_jobs(change, [job.id for job in reversed(page.items)])
             if not (cursor := page.cursor):
                 return changed

@@ -99,9 +99,7 @@ class Rule:
         now, rule = yield from self._read()
         fields = rule.definition.fields
         end = fields.floor(now - fields.delay)
-        return Job(
-            self._app, (yield from rules.change_rule(self.id, "run", fields.floor(end - 1), end))
-        )
+        return Job(self._app, (yield from rules.run_window(self.id, fields.floor(end - 1), end)))
 
 
 def _reason(rule: StoredRule) -> str | None:
@@ -162,9 +160,9 @@ def _describe(app: "App", rule: StoredRule) -> RuleInfo:
         next_run_at=to_datetime(fields.next(state.cursor) + fields.delay)
         if status is RuleStatus.ACTIVE
         else None,
-        unfinished_jobs=[job_id for job_id, _ in state.out],
+        unfinished_jobs=[*(run.job_id for run in state.live_runs), *rule.manual_runs],
         recent_runs=[
-            RecentRun(job_id, to_datetime(at), ended) for job_id, at, ended in state.recent
+            RecentRun(run.job_id, to_datetime(run.window_end), run.status) for run in state.recent
         ],
         gap_count=rule.gap_count,
     )

@@ -9,7 +9,7 @@ from duetime._model.cron import Stretch, cron_of
 from duetime._model.errors import InvalidInput
 from duetime._model.instants import to_datetime
 from duetime._model.records import Entry, EntryStatus
-from duetime._model.rules import Timing
+from duetime._model.rules import OpenRun, Timing
 
 Range: TypeAlias = tuple[int, int]  # from its first window's start to its last window's end
 
@@ -17,13 +17,13 @@ MOST_CRON_WINDOWS = 1_000_000
 
 
 class Backfill(Timing, kw_only=True, omit_defaults=False):
-    """One rule's part in a group, as lua/lib/cursors.lua moves it through its ranges."""
+    """One rule's part in a group, as lua/rules/cursors.lua moves it through its ranges."""
 
     rule: str
     start: int
     end: int
     total: int
-    after: list[str]  # the places of the backfills that it runs after
+    after: list[str]  # the positions of the backfills that it runs after
     first_range: int
     ranges: int
     entered: int = 0
@@ -33,7 +33,7 @@ class Backfill(Timing, kw_only=True, omit_defaults=False):
     complete: int = 0
     failed: int = 0
     cancelled: int = 0
-    out: list[tuple[str, int]] = []  # job id and run_at  # noqa: RUF012
+    open_runs: list[OpenRun] = []  # noqa: RUF012
 
 
 class Failure(NamedTuple):
@@ -80,24 +80,24 @@ def windows_of(timing: Timing, ranges: Sequence[Range]) -> Windows:
     return make(timing.every, timing.cron, timing.tz, tuple(ranges))
 
 
-class Headway(NamedTuple):
-    """Which windows have been released, and those that are not simply complete, by run_at."""
+class EntryStates(NamedTuple):
+    """Which windows have been reached, and those that are not simply complete, by run_at."""
 
     reached: range
     failures: Mapping[int, Failure]
     redo: Collection[int]
-    out: Mapping[int, tuple[str, bool]]  # job id, and whether a worker has it
+    open_runs: Mapping[int, tuple[str, bool]]  # job id, and whether a worker has it
     is_cancelled: bool
 
 
-NOT_STARTED = Headway(range(0), {}, (), {}, False)
+NOT_STARTED = EntryStates(range(0), {}, (), {}, False)
 
 
 class Schedule(Sequence[Entry]):
     """A backfill's entries at one instant, oldest first, computed when asked for."""
 
-    def __init__(self, interval: str, windows: Windows, headway: Headway = NOT_STARTED) -> None:
-        self._interval, self._windows, self._headway = interval, windows, headway
+    def __init__(self, interval: str, windows: Windows, states: EntryStates = NOT_STARTED) -> None:
+        self._interval, self._windows, self._states = interval, windows, states
 
     def __len__(self) -> int:
         return len(self._windows)
@@ -115,11 +115,11 @@ class Schedule(Sequence[Entry]):
 
     def counts(self, start: int = 0, stop: int | None = None) -> dict[EntryStatus, int]:
         """How many of the entries in this slice have each status. Its length costs nothing."""
-        indexes, headway = range(len(self))[start:stop], self._headway
+        indexes, states = range(len(self))[start:stop], self._states
         counts = dict.fromkeys(EntryStatus, 0)
         if not indexes:
             return counts
-        reached = headway.reached
+        reached = states.reached
         first, last = (
             bisect_right(self._windows, at) for at in (reached.start - 1, reached.stop - 1)
         )
@@ -133,30 +133,30 @@ class Schedule(Sequence[Entry]):
         return counts
 
     def exceptions(self, start: int = 0, stop: int | None = None) -> list[Entry]:
-        """The entries in this slice that have been released, and are not complete."""
-        indexes, headway = range(len(self))[start:stop], self._headway
+        """The entries in this slice that have been reached, and are not complete."""
+        indexes, states = range(len(self))[start:stop], self._states
         if not indexes:
             return []
         span = range(self._windows[indexes[0]], self._windows[indexes[-1]] + 1)
-        run_ats = (*headway.failures, *headway.redo, *headway.out)
+        run_ats = (*states.failures, *states.redo, *states.open_runs)
         return [self._entry_at(run_at) for run_at in sorted(at for at in run_ats if at in span)]
 
     @property
     def _waiting_status(self) -> EntryStatus:
-        return EntryStatus.CANCELLED if self._headway.is_cancelled else EntryStatus.PENDING
+        return EntryStatus.CANCELLED if self._states.is_cancelled else EntryStatus.PENDING
 
     def _entry(self, index: int) -> Entry:
         return self._entry_at(self._windows[index])
 
     def _entry_at(self, at: int) -> Entry:
-        headway, run_at = self._headway, to_datetime(at)
-        if failure := headway.failures.get(at):
+        states, run_at = self._states, to_datetime(at)
+        if failure := states.failures.get(at):
             return Entry(run_at, failure.status, self._interval, failure.error, failure.job_id)
-        if at in headway.out:
-            job_id, is_running = headway.out[at]
+        if at in states.open_runs:
+            job_id, is_running = states.open_runs[at]
             status = EntryStatus.RUNNING if is_running else self._waiting_status
             return Entry(run_at, status, self._interval, job_id=job_id)
-        is_complete = at in headway.reached and at not in headway.redo
+        is_complete = at in states.reached and at not in states.redo
         return Entry(
             run_at, EntryStatus.COMPLETE if is_complete else self._waiting_status, self._interval
         )

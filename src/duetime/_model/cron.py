@@ -30,7 +30,7 @@ _ALIASES = {
 _DAY = timedelta(days=1)
 _DAY_MS = 86_400_000
 _FIRST_DAY, _LAST_DAY = date(1, 1, 4), date(9999, 12, 27)
-_FIRINGS_PER_PAGE = 32
+_FIRINGS_PER_TIMETABLE = 32
 _LONGEST_EXPRESSION = 500
 
 
@@ -55,7 +55,7 @@ class Cron:
         self._fields = _parse(self._expression, expression)
         hours, minutes = sorted(self._fields.hours), sorted(self._fields.minutes)
         self._times = [(hour * 60 + minute) * 60_000 for hour in hours for minute in minutes]
-        self.page_span = _FIRINGS_PER_PAGE * _DAY_MS // len(self._times)
+        self.timetable_span = _FIRINGS_PER_TIMETABLE * _DAY_MS // len(self._times)
 
     def floor(self, at: int) -> int:
         """The last firing at or before `at`."""
@@ -94,7 +94,7 @@ class Cron:
         )
         return min(later - earlier for earlier, later in pairwise(firings))
 
-    def page(self, start: int, end: int) -> list[int]:
+    def timetable(self, start: int, end: int) -> list[int]:
         """The firings in [start, end), with the one before them and the one after."""
         return [
             self.floor(start - 1),

@@ -18,7 +18,7 @@ _LONGEST_VALUE = 100
 
 
 class StoredLimit(NamedTuple):
-    """As lua/lib/limits.lua reads it. 0 stands for no limit of that kind."""
+    """As lua/jobs/records.lua reads it. 0 stands for no limit of that kind."""
 
     name: str
     value: str

@@ -47,7 +47,7 @@ class Timing(msgspec.Struct, kw_only=True, omit_defaults=True):
     every: int | None = None
     cron: str | None = None
     tz: str | None = None
-    page_span: int | None = None
+    timetable_span: int | None = msgspec.field(default=None, name="page_span")
 
     @property
     def zone(self) -> tzinfo:
@@ -84,6 +84,13 @@ class RuleDefinition(msgspec.Struct, array_like=True):
     params: msgspec.Raw
 
 
+class OpenRun(msgspec.Struct):
+    """A run that is a job now."""
+
+    job_id: str
+    window_end: int
+
+
 def check_rule_id(value: object, name: str = "rule_id") -> str:
     """JSON and YAML turn an id such as "1" into a number."""
     return check_name(str(value) if type(value) is int and abs(value) < 2**63 else value, name)
@@ -97,8 +104,8 @@ def _timing(every: object, cron: object, tz: object) -> Timing:
             check_expression(cron),
             str(zone_named("UTC" if tz is UTC else getattr(tz, "key", tz))),
         )
-        span = cron_of(expression, zone).page_span
-        return Timing(interval=expression, cron=expression, tz=zone, page_span=span)
+        span = cron_of(expression, zone).timetable_span
+        return Timing(interval=expression, cron=expression, tz=zone, timetable_span=span)
     if tz not in ("UTC", UTC):
         raise InvalidInput(
             "tz goes with cron: every counts elapsed time, whatever the clocks do. "

@@ -1,28 +1,31 @@
 """Storing, reading and changing backfill groups."""
 
 import struct
-from collections.abc import Collection, Iterable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
-from msgspec.msgpack import decode
 
-from duetime._model.backfills import Backfill, Failure, Headway, Range, Schedule, windows_of
+from duetime._model.backfills import Backfill, EntryStates, Failure, Range, Schedule, windows_of
 from duetime._model.cron import NEVER
-from duetime._model.errors import Conflict, InvalidInput, NotFound, brief
+from duetime._model.errors import Conflict, InvalidInput, NotFound, ServerUnavailable, brief
 from duetime._model.planning import Planned
 from duetime._model.records import EntryStatus, GroupStatus, Mode
 from duetime._model.rules import RuleDefinition
-from duetime._store.requests import Operation, Page, script
+from duetime._store.commands import Answer, Change, Command
+from duetime._store.library import Access
+from duetime._store.requests import Operation, Page
 from duetime._store.rules import no_rule
 from duetime._store.stored import pack
 
+Extent: TypeAlias = Literal["head", "backfills", "entries"]
+
 _RANGE = struct.Struct(">qq")
-_PLACE_LENGTH, _ENTRY_PREFIX_LENGTH = 5, 20
+_BACKFILLS_PER_CALL, _RANGES_PER_CALL = 100, 10_000
 
 
 class GroupHead(msgspec.Struct):
-    """`out` counts the runs that are jobs now, and `accepted` the failures before a resume."""
+    """lua/rules/groups.lua explains the fields."""
 
     mode: Mode
     on_error: str
@@ -31,49 +34,121 @@ class GroupHead(msgspec.Struct):
     size: int = 0
     status: GroupStatus = GroupStatus.RUNNING
     reason: str | None = None
-    out: int = 0
+    open_runs: int = 0
     failures: int = 0
     accepted: int = 0
     created_at: int = 0
     ended_at: int | None = None
+    refusal: Answer | None = None
 
 
-class StoredGroup(NamedTuple):
-    """`failed` and `redo` are by the backfill's index, and then by run_at."""
+class _Entry(msgspec.Struct):
+    window_end: int
+    status: EntryStatus
+    error: str
+    job_id: str | bool
 
+
+class _Entries(msgspec.Struct):
+    entries: list[_Entry] = []
+    has_more: bool = False
+
+    def by_window_end(self) -> dict[int, Failure]:
+        return {
+            each.window_end: Failure(
+                each.status, each.error, each.job_id if isinstance(each.job_id, str) else None
+            )
+            for each in self.entries
+        }
+
+
+class StoredBackfill(msgspec.Struct):
+    """`running` are the jobs that workers have. The rest is there if entries were asked for."""
+
+    backfill: Backfill
+    running: set[str]
+    ranges: bytes = b""
+    failed: _Entries = msgspec.field(default_factory=_Entries)
+    redo: _Entries = msgspec.field(default_factory=_Entries)
+
+
+class StoredGroup(msgspec.Struct):
     head: GroupHead
-    backfills: list[Backfill]
-    running_jobs: set[str]
-    ranges: bytes
-    failed: dict[int, dict[int, Failure]]
-    redo: dict[int, dict[int, Failure]]
+    backfills: list[StoredBackfill]
 
-    def schedule(self, index: int) -> Schedule:
-        backfill = self.backfills[index]
-        start = backfill.first_range * _RANGE.size
-        ranges: list[Range] = list(
-            _RANGE.iter_unpack(self.ranges[start : start + backfill.ranges * _RANGE.size])
-        )
-        cursor = backfill.cursor
-        headway = Headway(
+    def schedule(self, stored: StoredBackfill) -> Schedule:
+        backfill, cursor = stored.backfill, stored.backfill.cursor
+        ranges: list[Range] = list(_RANGE.iter_unpack(stored.ranges))
+        states = EntryStates(
             reached=range(cursor + 1, NEVER) if self.head.reverse else range(-NEVER, cursor + 1),
-            failures=self.failed.get(index, {}),
-            redo=self.redo.get(index, {}),
-            out={at: (job_id, job_id in self.running_jobs) for job_id, at in backfill.out},
+            failures=stored.failed.by_window_end(),
+            redo=stored.redo.by_window_end(),
+            open_runs={
+                run.window_end: (run.job_id, run.job_id in stored.running)
+                for run in backfill.open_runs
+            },
             is_cancelled=self.head.status is GroupStatus.CANCELLED,
         )
-        return Schedule(backfill.interval, windows_of(backfill, ranges), headway)
+        return Schedule(backfill.interval, windows_of(backfill, ranges), states)
+
+
+class _Listed(msgspec.Struct):
+    id: str
+    began_us: int
+
+
+class _Groups(msgspec.Struct):
+    groups: list[_Listed]
+
+
+_START_GROUP = Change("start_group", Access.ADD, needs_receipt=True, stores_work=True)
+_CHANGE_GROUP = Change("change_group", needs_receipt=True)
+_READ_GROUP = Command[StoredGroup | None]("read_group", Access.READ, StoredGroup | None)
+_READ_ENTRIES = Command[_Entries]("read_entries", Access.READ, _Entries)
+_LIST_GROUPS = Command[_Groups]("list_groups", Access.READ, _Groups)
 
 
 def _no_group(group_id: str) -> NotFound:
     return NotFound(f"There is no backfill group {brief(group_id)}. Ended ones are kept 30 days.")
 
 
-def _overlap(rule_id: bytes, group_id: bytes) -> Conflict:
+def _overlap(answer: Answer) -> Conflict:
     return Conflict(
-        f"Windows of rule {rule_id.decode()!r} overlap the unfinished backfill group "
-        f"{group_id.decode()}. Wait for it to end, or cancel it."
+        f"Windows of rule {answer.rule_id!r} overlap the unfinished backfill group "
+        f"{answer.group_id}. Wait for it to end, or cancel it."
     )
+
+
+class _Part(NamedTuple):
+    """As many of a new group's backfills as one call carries."""
+
+    backfills: list[Backfill]
+    ranges: list[Range]
+
+
+def _parts(planned: Sequence[Planned]) -> Iterator[_Part]:
+    positions = {each.rule.id: f"{number:05d}" for number, each in enumerate(planned, 1)}
+    part, first_range = _Part([], []), 0
+    for each in planned:
+        if len(part.backfills) == _BACKFILLS_PER_CALL or len(part.ranges) >= _RANGES_PER_CALL:
+            yield part
+            part = _Part([], [])
+        rule, start, end, ranges = each
+        part.backfills.append(
+            Backfill(
+                rule=rule.id,
+                start=start,
+                end=end,
+                total=len(each.windows),
+                after=[positions[rule_id] for rule_id in rule.after if rule_id in positions],
+                first_range=first_range,
+                ranges=len(ranges),
+                **rule.timing_fields(),
+            )
+        )
+        part.ranges.extend(ranges)
+        first_range += len(ranges)
+    yield part
 
 
 def start_group(
@@ -82,79 +157,71 @@ def start_group(
     planned: Sequence[Planned],
     new_rules: Collection[RuleDefinition],
 ) -> Operation[None]:
-    places = {each.rule.id: f"{number:05d}" for number, each in enumerate(planned, 1)}
-    backfills: list[Backfill] = []
-    ranges: list[Range] = []
-    for each in planned:
-        rule, start, end, its_ranges = each
-        backfills.append(
-            Backfill(
-                rule=rule.id,
-                start=start,
-                end=end,
-                total=len(each.windows),
-                after=[places[rule_id] for rule_id in rule.after if rule_id in places],
-                first_range=len(ranges),
-                ranges=len(its_ranges),
-                **rule.timing_fields(),
-            )
-        )
-        ranges += its_ranges
-    head.size = len(backfills)
-    packed_ranges = b"".join(_RANGE.pack(*each) for each in ranges)
-    word, *details = yield script(
-        "start_group", group_id, pack(head), pack(backfills), packed_ranges, *map(pack, new_rules)
-    )
-    if word == b"conflict":
-        raise _overlap(*details)
-    if word == b"not_found":
-        raise no_rule(details[0].decode())
+    parts, rules = list(_parts(planned)), {rule.fields.id: rule for rule in new_rules}
+    for part in parts:
+        request = {
+            "group_id": group_id,
+            "head": head if part is parts[0] else None,
+            "backfills": part.backfills,
+            "is_last": part is parts[-1],
+        }
+        ranges = b"".join(_RANGE.pack(*each) for each in part.ranges)
+        its_rules = [pack(rules[each.rule]) for each in part.backfills if each.rule in rules]
+        answer = yield from _START_GROUP(request, ranges, *its_rules)
+        match answer.refusal:
+            case "conflict":
+                raise _overlap(answer)
+            case "deleted":
+                raise no_rule(answer.rule_id or "")
+            case "not_found":
+                raise ServerUnavailable("The server has lost a part of the request. Send it again.")
 
 
 def change_group(
     group_id: str, change: Literal["pause", "resume", "cancel", "retry"]
 ) -> Operation[None]:
-    word, *details = yield script("change_group", group_id, change)
-    if word == b"not_found":
+    answer = yield from _CHANGE_GROUP({"group_id": group_id, "change": change})
+    if change == "retry" and not answer.refusal:
+        answer = (yield from read_group(group_id, "head")).head.refusal or answer
+    match answer.refusal:
+        case "not_found":
+            raise _no_group(group_id)
+        case "conflict":
+            raise _overlap(answer)
+        case "deleted":
+            raise Conflict(f"Cannot retry group {group_id}: rule {answer.rule_id!r} is deleted.")
+        case "status":
+            advice = " Retry it instead." if answer.status == "failed" else ""
+            raise Conflict(f"Cannot {change} group {group_id}: it is {answer.status}.{advice}")
+
+
+def read_group(group_id: str, extent: Extent) -> Operation[StoredGroup]:
+    """The head is read first, so a group that it calls complete has no run left."""
+    group = yield from _read_part(group_id, extent, 1)
+    while extent != "head" and len(group.backfills) < group.head.size:
+        part = yield from _read_part(group_id, extent, len(group.backfills) + 1)
+        group.backfills += part.backfills
+    for number, stored in enumerate(group.backfills, 1):
+        for name, found in ((":failed", stored.failed), (":redo", stored.redo)):
+            while found.has_more:
+                after = found.entries[-1].window_end
+                request = {"group_id": group_id, "number": number, "set": name, "after": after}
+                more = yield from _READ_ENTRIES(request)
+                found.entries += more.entries
+                found.has_more = more.has_more
+    return group
+
+
+def _read_part(group_id: str, extent: Extent, first: int) -> Operation[StoredGroup]:
+    group = yield from _READ_GROUP({"group_id": group_id, "extent": extent, "first": first})
+    if not group:
         raise _no_group(group_id)
-    if word == b"conflict":
-        raise _overlap(*details)
-    if word == b"deleted":
-        raise Conflict(f"Cannot retry group {group_id}: rule {details[0].decode()!r} is deleted.")
-    if word == b"status":
-        advice = " Retry it instead." if details[0] == b"failed" else ""
-        raise Conflict(f"Cannot {change} group {group_id}: it is {details[0].decode()}.{advice}")
-
-
-def _by_entry(members: Iterable[bytes]) -> dict[int, dict[int, Failure]]:
-    found: dict[int, dict[int, Failure]] = {}
-    for member in members:
-        _start, run_at, status, error, job_id = decode(b"\x95" + member[_ENTRY_PREFIX_LENGTH:])
-        failure = Failure(EntryStatus(status), error, job_id or None)
-        found.setdefault(int(member[:_PLACE_LENGTH]) - 1, {})[run_at] = failure
-    return found
-
-
-def read_group(
-    group_id: str, extent: Literal["status", "backfills", "entries"]
-) -> Operation[StoredGroup]:
-    if not (reply := (yield script("read_group", group_id, extent))):
-        raise _no_group(group_id)
-    head, backfills, running, ranges, failed, redo = reply
-    return StoredGroup(
-        decode(head, type=GroupHead),
-        [decode(backfill, type=Backfill) for backfill in backfills],
-        {job_id.decode() for job_id in running},
-        ranges,
-        _by_entry(failed),
-        _by_entry(redo),
-    )
+    return group
 
 
 def list_group_ids(cursor: str | None, size: int) -> Operation[Page[str]]:
     if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 20):
         raise InvalidInput("cursor: give the one that came with the page before.")
-    found = yield script("list_groups", cursor or "", size + 1)
-    group_ids = [each.decode() for each in found[::2]]
-    has_more = len(group_ids) > size
-    return Page(group_ids[:size], str(round(float(found[2 * size - 1]))) if has_more else None)
+    groups = (yield from _LIST_GROUPS({"cursor": cursor or None, "size": size + 1})).groups
+    next_cursor = str(groups[size - 1].began_us) if len(groups) > size else None
+    return Page([group.id for group in groups[:size]], next_cursor)

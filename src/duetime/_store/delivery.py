@@ -12,8 +12,10 @@ from redis import exceptions
 
 from duetime._model.errors import DuetimeError, ServerUnavailable
 from duetime._store.address import Node
-from duetime._store.requests import Request
-from duetime._store.target import Target
+from duetime._store.functions import load_functions
+from duetime._store.library import Access, library
+from duetime._store.requests import Operation, Request
+from duetime._store.target import FAILURES, Target
 
 EVICTION_FIX = "Set maxmemory-policy to noeviction"
 
@@ -23,6 +25,8 @@ _PASSING_REFUSALS = {
 }
 # After any other error, a new connection may reach a healthier server.
 _CONNECTION_IS_FINE = {"ASK", "CLOCK", "NOSCRIPT", "TRYAGAIN"}
+_NO_FUNCTION = "Function not found"
+_LOAD_AGAIN_SECONDS = 60  # after a server has refused functions for now, as a full one does
 _LONGEST_PAUSE = 0.2
 _pack_command: Callable[[Any], bytes] = hiredis.pack_command
 _pack = msgspec.msgpack.Encoder().encode
@@ -30,6 +34,10 @@ _pack = msgspec.msgpack.Encoder().encode
 
 class Forbidden(DuetimeError):
     """The server does not let this user run a command."""
+
+
+class OlderFormat(DuetimeError):
+    """The stored data must be migrated before the request is sent again."""
 
 
 class _TooFewReplicas(exceptions.RedisError):
@@ -73,7 +81,7 @@ class Delivery:
         self._cause: Exception | None = None
         self._with_source = self._is_sent = self._is_in_doubt = self._is_awaiting_replicas = False
         self.replicas = (
-            target.options.replicas if request.script and request.script.takes_receipt else 0
+            target.options.replicas if request.script and request.script.needs_receipt else 0
         )
         line.number += 1
 
@@ -89,13 +97,20 @@ class Delivery:
                 f"The server at {target.address.shown} may evict jobs: its policy is "
                 f"{target.evicts_by}. {EVICTION_FIX}, or accept that with App(allow_eviction=True)."
             )
-        if script.takes_receipt:
+        ticket = b""
+        if script.needs_receipt:
             sent_at = int((self._began + target.clock_offset) * 1000)
             window = int(target.options.timeout * 1000) + 1000
-            receipt = _pack((self._line.sender, self._line.number, sent_at, window))
-            arguments = (receipt[1:], *arguments)  # Lua reads the values without their array
-        call = (b"EVAL", script.source) if self._with_source else (b"EVALSHA", script.sha)
-        command = _pack_command((*call, *target.keys, *arguments))
+            # Lua reads the values without their array.
+            ticket = _pack((self._line.sender, self._line.number, sent_at, window))[1:]
+        entry = library().entries[script.access]
+        if self._with_source:
+            call = (b"EVAL", entry.script)
+        elif self._began < target.functions_refused_until:
+            call = (b"EVALSHA", entry.sha)
+        else:
+            call = (b"FCALL", entry.function)
+        command = _pack_command((*call, *target.keys, script.name, ticket, *arguments))
         if self.replicas:
             # The server ends a WAIT only at its next tick, so it gets half the time.
             return command + _pack_command(("WAIT", self.replicas, int(self.patience() * 500) + 1))
@@ -119,16 +134,40 @@ class Delivery:
         return max(patience, 0.001) + self._request.blocks_for
 
     def keeps_connection(self, error: Exception) -> bool:
-        return getattr(error, "status_code", None) in _CONNECTION_IS_FINE and not self.replicas
+        is_fine = getattr(error, "status_code", None) in _CONNECTION_IS_FINE
+        return (is_fine or str(error) == _NO_FUNCTION) and not self.replicas
 
-    def pause_after(self, error: Exception) -> float:
-        """Return how long to wait before sending again, or raise what the caller should see."""
+    def prepare_resend(self, error: Exception) -> Operation[None]:
+        """Mends what the error calls for, or waits a little, or raises what the caller sees."""
         code = getattr(error, "status_code", None)
         self._is_in_doubt |= self._is_sent and (not code or code == "UNBLOCKED")
         self._is_sent = False
+        try:
+            if (yield from self._supply_library(error, code)):
+                return
+        except FAILURES as failure:
+            error, code = failure, getattr(failure, "status_code", None)
+        yield self._pause_after(error, code)
+
+    def _supply_library(self, error: Exception, code: str | None) -> Operation[bool]:
+        """Returns whether it was the library that the server lacked."""
+        target, node = self._target, self._line.node
         if code == "NOSCRIPT" and not self._with_source:
             self._with_source = True
-            return 0
+        elif _is_denial(error) and re.search("'fcall'", str(error), re.IGNORECASE):
+            target.functions_refused_until = float("inf")
+        elif str(error) == _NO_FUNCTION and node:
+            try:
+                yield from load_functions(library(), node, time.monotonic() + self.patience())
+            except exceptions.ResponseError as refusal:
+                seconds = float("inf") if _is_denial(refusal) else _LOAD_AGAIN_SECONDS
+                target.functions_refused_until = time.monotonic() + seconds
+            return self._time_left() > 0
+        else:
+            return False
+        return True
+
+    def _pause_after(self, error: Exception, code: str | None) -> float:
         if code == "CLOCK":
             self._target.clock_offset = int(str(error).split()[1]) / 1000 - time.monotonic()
         elif refusal := self._lasting_refusal(error, code):
@@ -153,7 +192,7 @@ class Delivery:
 
     def _doubt(self) -> str:
         script = self._request.script
-        is_unknown = self._is_in_doubt and script and script.writes
+        is_unknown = self._is_in_doubt and script and script.access is not Access.READ
         return " The request was sent, so its outcome is unknown." if is_unknown else ""
 
     def _gave_up(self, error: Exception) -> ServerUnavailable:
@@ -173,8 +212,16 @@ class Delivery:
             return ServerUnavailable(
                 f"{server} refused the login. Check the URL's user and password."
             )
-        if code in _PASSING_REFUSALS or not isinstance(error, exceptions.ResponseError):
+        is_passing = code in _PASSING_REFUSALS or str(error) == _NO_FUNCTION
+        if is_passing or not isinstance(error, exceptions.ResponseError):
             return None
+        if code == "MIGRATE":
+            return OlderFormat(f"{server} holds data in an older format.")
+        if code == "SCRIPT":
+            return DuetimeError(
+                f"{server} met an error in duetime's script, at {str(error).partition(' ')[2]}. "
+                "The request may have taken effect in part."
+            )
         if code == "OOM":
             return ServerUnavailable(
                 f"Redis is full: the server at {self._target.address.shown} has reached maxmemory. "
@@ -193,7 +240,7 @@ class Delivery:
                 f"{server} is not what its URL says: redis+sentinel:// is for sentinels, "
                 "and redis:// for servers that run scripts."
             )
-        if code == "NOPERM" or "unknown command" in str(error):
+        if _is_denial(error):
             return Forbidden(
                 f"{server} denies this user a permission: {error}. "
                 f"duetime needs +@scripting and more: {acl_rule(self._target)}"
@@ -201,6 +248,10 @@ class Delivery:
         if "unexpected symbol near '#'" in str(error):
             return DuetimeError(f"{server} is too old. duetime needs Redis 7.0 or Valkey.")
         return DuetimeError(f"{server} refused a request: {error}")
+
+
+def _is_denial(error: Exception) -> bool:
+    return getattr(error, "status_code", None) == "NOPERM" or "unknown command" in str(error)
 
 
 def acl_rule(target: Target) -> str:

@@ -2,38 +2,65 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from duetime._model.errors import DuetimeError
 from duetime._model.records import Check, CheckStatus
+from duetime._store.commands import Command
 from duetime._store.delivery import EVICTION_FIX, Forbidden, acl_rule
-from duetime._store.requests import Operation, command, script
-from duetime._store.scripts import commands_used
+from duetime._store.library import Access
+from duetime._store.requests import Operation, server_command
+from duetime._store.stored import Fault
 from duetime._store.target import Target, evicting_policy, parse_info
 
 _OK, _WARNING, _ERROR = CheckStatus.OK, CheckStatus.WARNING, CheckStatus.ERROR
 _NEARLY_FULL = 0.9
 
+# All that the Lua calls, and what workers send themselves.
+SERVER_COMMANDS = """
+    APPEND BZPOPMIN EXISTS GET GETRANGE HDEL HEXISTS HGET HGETALL HINCRBY HKEYS HLEN HMGET
+    HRANDFIELD HSCAN HSET HSTRLEN LINDEX LPOP RENAME RPUSH SADD SCARD SETRANGE SINTER SISMEMBER
+    SMEMBERS SPOP SRANDMEMBER SREM SSCAN TIME UNLINK XADD XDEL XLEN XRANGE XREVRANGE XTRIM ZADD
+    ZCARD ZCOUNT ZLEXCOUNT ZRANDMEMBER ZRANGE ZRANGEBYLEX ZRANGEBYSCORE ZREM ZREMRANGEBYRANK
+    ZREMRANGEBYSCORE ZREVRANGEBYLEX ZREVRANGEBYSCORE ZSCAN ZSCORE
+""".split()  # noqa: SIM905
+
+
+class _Denied(msgspec.Struct):
+    names: list[str]
+
+
+class _Faults(msgspec.Struct):
+    count: int
+    faults: list[Fault]
+
+
+_FIND_DENIED = Command[_Denied]("find_denied", Access.READ, _Denied)
+_READ_FAULTS = Command[_Faults]("read_faults", Access.READ, _Faults)
+
 
 def read_info() -> Operation[dict[str, str]]:
     """It is empty if this user may not ask."""
     try:
-        return parse_info((yield command("INFO")))
+        return parse_info((yield server_command("INFO")))
     except Forbidden:
         return {}
 
 
 def check_permissions(target: Target) -> Operation[None]:
     """A script cannot roll back, so none should meet a refusal halfway."""
-    if denied := (yield script("find_denied", *commands_used(), "BZPOPMIN")):
-        names = ", ".join(name.decode() for name in denied)
+    if denied := (yield from _FIND_DENIED({"names": SERVER_COMMANDS})).names:
+        names = ", ".join(denied)
         raise Forbidden(
             f"This user lacks the permission for {names}. Allow more: {acl_rule(target)}"
         )
 
 
 def examine(target: Target) -> Operation[list[Check]]:
-    info = yield from read_info()
+    info, faults = (yield from read_info()), list[Check]()
     try:
         yield from check_permissions(target)
+        faults = [*_faults((yield from _READ_FAULTS({})))]
         permissions = Check("permissions", _OK, "this user may run all that duetime needs")
     except Forbidden as error:
         permissions = Check("permissions", _ERROR, str(error), f"Run {acl_rule(target)}.")
@@ -45,6 +72,7 @@ def examine(target: Target) -> Operation[list[Check]]:
         return [
             permissions,
             *(Check(name, CheckStatus.UNKNOWN, "INFO is denied", advice) for name in unknown),
+            *faults,
         ]
     return [
         _version(info),
@@ -52,7 +80,19 @@ def examine(target: Target) -> Operation[list[Check]]:
         *_memory(info, target),
         permissions,
         _replication(info, target),
+        *faults,
     ]
+
+
+def _faults(found: _Faults) -> Iterator[Check]:
+    if found.count:
+        yield Check(
+            "faults",
+            _ERROR,
+            f"{found.count} set aside after a script error: {'; '.join(map(str, found.faults))}",
+            "Workers try each again. If it lasts, check that nothing else writes to duetime's "
+            "keys, and report it.",
+        )
 
 
 def _version(info: dict[str, str]) -> Check:

@@ -10,8 +10,10 @@ from duetime._model.codec import NIL
 from duetime._model.errors import NotFound
 from duetime._model.limits import StoredLimit
 from duetime._model.options import Settings
+from duetime._store.commands import Command
 from duetime._store.jobs import not_found
-from duetime._store.requests import Operation, script
+from duetime._store.library import Access
+from duetime._store.requests import Operation
 from duetime._store.stored import Extras, TaskDeclaration, pack
 
 
@@ -23,13 +25,27 @@ class _Terms(NamedTuple):
     large_payload: bytes | None
 
 
+class _Reply(msgspec.Struct):
+    """lua/commands/enqueue.lua explains the fields."""
+
+    first: int = 0
+    others: dict[str, str] | None = None
+    missing_parent: str | None = None
+
+
 # Its route and its record, then its terms if it has extras.
 NewJob: TypeAlias = tuple[bytes, bytes] | tuple[bytes, bytes, _Terms]
 
+_ENQUEUE = Command[_Reply]("enqueue", Access.ADD, _Reply, needs_receipt=True, stores_work=True)
+_ADD_PARENTS = Command[_Reply]("add_parents", Access.ADD, _Reply, needs_receipt=True)
+_READ_TASK = Command[TaskDeclaration | None]("read_task", Access.READ, TaskDeclaration | None)
+
 _INLINE_BYTES = 16 * 1024  # keeps an exchange's reply small, whatever its jobs carry
-_JOBS_PER_CALL = _PARENTS_PER_CALL = 1000
 _BYTES_PER_CALL = 2**20
-_BYTES_PER_PARENT = _BYTES_PER_CALL // _PARENTS_PER_CALL  # so that they fill a call as they cost
+# What a call may take of the server's time, counted in plain jobs.
+_COST_PER_CALL, _COST_OF_EXTRAS, _COST_OF_A_PARENT = 1000, 5, 4
+_PARENTS_PER_CALL = _COST_PER_CALL // _COST_OF_A_PARENT
+_ONE_JOB = msgspec.Raw(pack({"count": 1}))
 _pack_due = struct.Struct(">cq").pack
 
 
@@ -70,7 +86,7 @@ class _Batch(NamedTuple):
     """`more_parents` are those of its last job that do not fit."""
 
     size: int
-    arguments: list[bytes]
+    blobs: list[bytes]
     parents: list[str]
     more_parents: tuple[str, ...]
 
@@ -83,8 +99,7 @@ def can_share_a_call(job: NewJob, caller: str | None) -> bool:
 def enqueue_one(job: NewJob, caller: str | None) -> Operation[str]:
     """`caller` is the id of the job that is running this code, if one is."""
     if len(job) == 2:
-        (number,) = yield script("enqueue", 1, b"", *job)
-        return f"{number:014x}"
+        return f"{(yield from _ENQUEUE(_ONE_JOB, *job)).first:014x}"
     ids: list[str] = []
     yield from enqueue_many([job], caller, ids)
     return ids[0]
@@ -93,58 +108,59 @@ def enqueue_one(job: NewJob, caller: str | None) -> Operation[str]:
 def enqueue_many(jobs: Sequence[NewJob], caller: str | None, ids: list[str]) -> Operation[None]:
     """Adds to `ids` as it goes, so that the caller knows how far it came if it raises."""
     for batch in _batches(jobs, caller):
-        parents = pack(batch.parents) if batch.parents else b""
-        reply = yield script("enqueue", batch.size, parents, *batch.arguments)
-        if isinstance(reply, bytes):
-            raise _no_parent(reply)
-        first, *others = reply
-        new_ids = [f"{number:014x}" for number in range(first, first + batch.size)]
-        for index, job_id in zip(others[::2], others[1::2], strict=True):
-            new_ids[index] = job_id.decode()
-        ids += new_ids[:-1]
-        if batch.size - 1 not in others[-2:]:
-            yield from _link(new_ids[-1], batch.more_parents)
-        ids.append(new_ids[-1])
+        request = {"count": batch.size, "parents": batch.parents or None}
+        reply = _check_parents((yield from _ENQUEUE(request, *batch.blobs)))
+        new_ids = [f"{number:014x}" for number in range(reply.first, reply.first + batch.size)]
+        *given, last = map(reply.others.get, new_ids, new_ids) if reply.others else new_ids
+        ids += given
+        if last == new_ids[-1]:
+            yield from _add_parents(last, batch.more_parents)
+        ids.append(last)
 
 
-def _link(job_id: str, parents: tuple[str, ...]) -> Operation[None]:
+def _add_parents(job_id: str, parents: tuple[str, ...]) -> Operation[None]:
     for start in range(0, len(parents), _PARENTS_PER_CALL):
         stop = start + _PARENTS_PER_CALL
-        more = "more" if stop < len(parents) else ""
-        if missing := (yield script("link", job_id, pack(parents[start:stop]), more)):
-            raise _no_parent(missing)
+        request = {
+            "job_id": job_id,
+            "parents": parents[start:stop],
+            "has_more": stop < len(parents),
+        }
+        _check_parents((yield from _ADD_PARENTS(request)))
 
 
-def _no_parent(job_id: bytes) -> NotFound:
-    return NotFound(f"after: {not_found(job_id.decode())}")
+def _check_parents(reply: _Reply) -> _Reply:
+    if reply.missing_parent:
+        raise NotFound(f"after: {not_found(reply.missing_parent)}")
+    return reply
 
 
 def _batches(jobs: Sequence[NewJob], caller: str | None) -> Iterator[_Batch]:
-    arguments: list[bytes] = []
+    blobs: list[bytes] = []
     parents: list[str] = []
-    count = size = 0
+    count = cost = size = 0
     for job in jobs:
         more_parents: tuple[str, ...] = ()
         if len(job) == 2:
-            arguments += job
+            blobs += job
         else:
             replace, its_parents, payload = job[2]
             first, more_parents = its_parents[:_PARENTS_PER_CALL], its_parents[_PARENTS_PER_CALL:]
-            request: dict[str, Any] = {"replace": replace, "caller": caller}
+            terms: dict[str, Any] = {"replace": replace, "caller": caller}
             if first:
-                request |= {"parents": first, "has_more": bool(more_parents)}
-            arguments += (job[0], job[1], pack(request), *([payload] if payload else []))
+                terms |= {"parents": first, "has_more": bool(more_parents)}
+            blobs += (job[0], job[1], pack(terms), *([payload] if payload else []))
             parents += first
-            size += len(payload or b"") + len(first) * _BYTES_PER_PARENT
+            size += len(payload or b"")
+            cost += _COST_OF_EXTRAS + len(first) * _COST_OF_A_PARENT
         count += 1
         size += len(job[1])
-        if count == _JOBS_PER_CALL or size >= _BYTES_PER_CALL or more_parents:
-            yield _Batch(count, arguments, parents, more_parents)
-            arguments, parents, count, size = [], [], 0, 0
+        if count + cost >= _COST_PER_CALL or size >= _BYTES_PER_CALL or more_parents:
+            yield _Batch(count, blobs, parents, more_parents)
+            blobs, parents, count, cost, size = [], [], 0, 0, 0
     if count:
-        yield _Batch(count, arguments, parents, ())
+        yield _Batch(count, blobs, parents, ())
 
 
 def read_task(name: str) -> Operation[TaskDeclaration | None]:
-    packed = yield script("read_task", name)
-    return msgspec.msgpack.decode(packed, type=TaskDeclaration) if packed else None
+    return _READ_TASK({"task": name})

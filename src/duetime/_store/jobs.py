@@ -1,138 +1,102 @@
-"""Reading, listing and changing jobs."""
+"""Reading and changing jobs."""
 
-import base64
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import msgspec
 
-from duetime._model.errors import Conflict, InvalidInput, NotFound, brief
-from duetime._model.records import JobError, JobStatus
-from duetime._store.requests import Operation, Page, script
-from duetime._store.stored import Record, State, decode_record, decode_state, pack
+from duetime._model.errors import Conflict, NotFound, brief
+from duetime._model.records import JobStatus
+from duetime._store.commands import Change, Command
+from duetime._store.library import Access
+from duetime._store.requests import Operation
+from duetime._store.stored import Problem, Record, State
 
-Change: TypeAlias = Literal["cancel", "retry", "delete"]
+JobChange: TypeAlias = Literal["cancel", "retry", "delete"]
 
-_decode_errors = msgspec.msgpack.Decoder(list[tuple[str, str, str]]).decode
+_CHANGES_PER_CALL = 125
 _REFUSALS = {
-    b"open": "it has not ended yet",
-    b"complete": "it is complete. Enqueue it again instead",
-    b"backfill": "it is a run of a backfill, which keeps its own order. Retry the group",
-    b"parent": "a job that it waits for has not completed, or is gone. Retry that one first",
-    b"many_parents": "it waited for more jobs than it remembers. Enqueue it again, with after=",
-    b"telling": "the jobs that waited for it are still being cancelled. A worker finishes that",
-    b"key_taken": "another job holds its key now",
-}
-# What lua/lib/listing.lua keeps for each kind of source, by the first letter of its name.
-_StreamId = Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{0,17}-\d{1,18}\Z")]
-_Score = Annotated[str, msgspec.Meta(pattern=r"^-?\d{1,18}\Z")]
-_Index = Annotated[int, msgspec.Meta(ge=1, le=1000)]
-_POSITIONS: dict[str, Any] = {
-    "s": _StreamId,
-    "z": tuple[_Score, str],
-    "l": tuple[_StreamId, _Index],
-    "c": str,
+    "unfinished": "it has not ended yet",
+    "complete": "it is complete. Enqueue it again instead",
+    "backfill": "it is a run of a backfill, which keeps its own order. Retry the group",
+    "parent": "a job that it waits for has not completed, or is gone. Retry that one first",
+    "many_parents": "it waited for more jobs than it remembers. Enqueue it again, with after=",
+    "telling": "the jobs that waited for it are still being cancelled. A worker finishes that",
+    "key_taken": "another job holds its key now",
 }
 
 
-class JobFilter(msgspec.Struct, omit_defaults=True):
-    status: str | None = None
-    task: str | None = None
-    queue: str | None = None
-    rule_id: str | None = None
-    search: str | None = None
-
-
-class StoredJob(NamedTuple):
+class StoredJob(msgspec.Struct):
     """`state` is without its result. `large_payload` is there only if the job was read alone."""
 
     id: str
     status: JobStatus
-    waits_for: str | None
     record: Record
     state: State
-    errors: list[JobError]
-    claimed_at: int | None
-    worker_id: str | None
-    large_payload: bytes | None
+    waits_for: str | None = None
+    problems: list[Problem] = []
+    large_payload: msgspec.Raw = msgspec.Raw()
+
+
+class _Outcome(msgspec.Struct):
+    task: str
+    state: State | None = None
+    large_result: msgspec.Raw = msgspec.Raw()
+
+
+class _Words(msgspec.Struct):
+    words: list[str]
+
+
+_READ_JOB = Command[StoredJob | None]("read_job", Access.READ, StoredJob | None)
+_READ_STATE = Command[_Outcome | None]("read_state", Access.READ, _Outcome | None)
+_CHANGE_JOBS = Command[_Words]("change_jobs", Access.WRITE, _Words, needs_receipt=True)
+_FIND_KEY = Change("find_key", Access.READ)
+_CANCEL_KEY = Change("cancel_key", needs_receipt=True)
 
 
 def not_found(job_id: str) -> NotFound:
     return NotFound(f"There is no job {brief(job_id)}. Ended jobs are trimmed: see Retention.")
 
 
-def _stored_job(description: list[Any], large_payload: bytes | None = None) -> StoredJob:
-    job_id, status, waits_for, record, state, errors, claim = description
-    return StoredJob(
-        job_id.decode(),
-        JobStatus(status.decode()),
-        waits_for and waits_for.decode(),
-        decode_record(record),
-        decode_state(state),
-        [JobError(*error) for error in _decode_errors(errors)] if errors else [],
-        claim and claim[0],
-        claim and claim[1].decode(),
-        large_payload,
-    )
-
-
 def read_job(job_id: str) -> Operation[StoredJob]:
-    if not (reply := (yield script("read_job", job_id))):
+    if not (job := (yield from _READ_JOB({"job_id": job_id}))):
         raise not_found(job_id)
-    return _stored_job(*reply)
+    return job
 
 
-def read_ending(job_id: str) -> Operation[tuple[str, State | None]]:
+def read_final_state(job_id: str) -> Operation[tuple[str, State | None]]:
     """Return the job's task, and its state if it has ended."""
-    if not (reply := (yield script("read_state", job_id))):
+    if not (found := (yield from _READ_STATE({"job_id": job_id}))):
         raise not_found(job_id)
-    task, packed_state, large_result = reply
-    state = decode_state(packed_state) if packed_state else None
-    if state and large_result:
-        state.result = msgspec.Raw(large_result)
-    return task.decode(), state if state and state.status != "open" else None
+    if not (state := found.state) or state.finished is None:
+        return found.task, None
+    state.result = found.large_result or state.result
+    return found.task, state
 
 
-def _read_cursor(cursor: str) -> bytes:
-    """It may have come over HTTP, so the script gets only what it could have made."""
-    try:
-        packed = base64.urlsafe_b64decode(cursor)
-        positions = msgspec.msgpack.decode(packed) or {}
-        return pack(
-            {name: msgspec.convert(at, _POSITIONS[name[0]]) for name, at in positions.items()}
-        )
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise InvalidInput("cursor: give the one that came with the page before.") from None
-
-
-def list_jobs(chosen: JobFilter, cursor: str | None, size: int) -> Operation[Page[StoredJob]]:
-    next_cursor, *found = yield script(
-        "list_jobs", pack(chosen), _read_cursor(cursor) if cursor else b"", size
-    )
-    jobs = sorted(map(_stored_job, found), key=lambda job: job.id, reverse=True)
-    return Page(jobs, next_cursor and base64.urlsafe_b64encode(next_cursor).decode())
-
-
-def change_jobs(change: Change, job_ids: Sequence[str]) -> Operation[int]:
+def change_jobs(change: JobChange, job_ids: Sequence[str]) -> Operation[int]:
     """Returns how many it changed, and passes over the others."""
-    words = (yield script("change_jobs", change, *job_ids)) if job_ids else []
-    return int(words.count(b"done"))
+    changed = 0
+    for start in range(0, len(job_ids), _CHANGES_PER_CALL):
+        request = {"change": change, "job_ids": job_ids[start : start + _CHANGES_PER_CALL]}
+        changed += (yield from _CHANGE_JOBS(request)).words.count("done")
+    return changed
 
 
-def change_job(change: Change, job_id: str) -> Operation[bool]:
-    (word,) = yield script("change_jobs", change, job_id)
-    if word == b"not_found":
+def change_job(change: JobChange, job_id: str) -> Operation[bool]:
+    (word,) = (yield from _CHANGE_JOBS({"change": change, "job_ids": [job_id]})).words
+    if word == "not_found":
         raise not_found(job_id)
     if word in _REFUSALS:
         done = "retried" if change == "retry" else "deleted"
         raise Conflict(f"Job {job_id} cannot be {done}: {_REFUSALS[word]}.")
-    return bool(word == b"done")
+    return word == "done"
 
 
 def find_key(task: str, key: str) -> Operation[str | None]:
-    job_id = yield script("find_key", task, key)
-    return job_id.decode() if job_id else None
+    return (yield from _FIND_KEY({"task": task, "key": key})).job_id
 
 
 def cancel_key(task: str, key: str) -> Operation[bool]:
-    return bool((yield script("cancel_key", task, key)) == b"done")
+    return (yield from _CANCEL_KEY({"task": task, "key": key})).job_id is not None

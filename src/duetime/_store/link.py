@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from duetime._store.address import Address, find_address
 from duetime._store.delivery import Delivery, Line
+from duetime._store.protocol import AsyncConnection
 from duetime._store.requests import Operation, Probe, Request, Step
 from duetime._store.target import FAILURES, LinkOptions, Target
 
@@ -41,7 +42,7 @@ async def _ahang_up(lines: Iterable[Line]) -> None:
     for line in lines:
         connection, line.connection = line.connection, None
         if connection:
-            await connection.disconnect(nowait=True)
+            await connection.close()
 
 
 def _hang_up(line: Line) -> None:
@@ -139,7 +140,7 @@ class Link:
                 except FAILURES as error:
                     if not delivery.keeps_connection(error):
                         _hang_up(line)
-                    time.sleep(delivery.pause_after(error))
+                    self.run(delivery.prepare_resend(error))
         except BaseException:
             _hang_up(line)  # a reply may still be on its way
             raise
@@ -161,20 +162,22 @@ class Link:
                     node = target.trusted_node() or await self.arun(
                         target.locate(delivery.patience())
                     )
-                    async with asyncio.timeout(delivery.patience()):
-                        if not line.connection or line.node != node:
-                            await _ahang_up([line])
-                            line.connection, line.node = target.address.async_connection(node), node
-                            await line.connection.connect()
-                        await line.connection.send_packed_command(delivery.command(), False)
-                        reply = await line.connection.read_response()
-                        if delivery.replicas:
-                            delivery.await_replicas()
-                            delivery.check_replicas(await line.connection.read_response())
+                    connection, patience = line.connection, delivery.patience()
+                    if not (connection and connection.is_open and line.node == node):
+                        await _ahang_up([line])
+                        connection = AsyncConnection(target.address.async_connection(node))
+                        line.connection, line.node = connection, node
+                        await connection.open(patience)
+                        patience = delivery.patience()
+                    connection.send(delivery.command(), patience)
+                    reply = await connection.reply()
+                    if delivery.replicas:
+                        delivery.await_replicas()
+                        delivery.check_replicas(await connection.reply())
                 except FAILURES as error:
                     if not delivery.keeps_connection(error):
                         await _ahang_up([line])
-                    await asyncio.sleep(delivery.pause_after(error))
+                    await self.arun(delivery.prepare_resend(error))
                 else:
                     pool.last_reply = time.monotonic()
                     return reply

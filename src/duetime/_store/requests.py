@@ -7,14 +7,27 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import msgspec
 
 from duetime._store.address import Node
-from duetime._store.scripts import Script, load_script
+from duetime._store.library import Access
 
 T = TypeVar("T")
 Argument: TypeAlias = bytes | str | int
 
 
+class Script(msgspec.Struct, frozen=True):
+    """A file of lua/commands.
+
+    One that `needs_receipt` would do harm if it ran twice. One that `stores_work` is refused on a
+    server that may evict it.
+    """
+
+    name: bytes
+    access: Access
+    needs_receipt: bool
+    stores_work: bool
+
+
 class Request(msgspec.Struct):
-    """A script with its arguments, or a plain command that may wait `blocks_for` seconds."""
+    """A script with its arguments, or a server command that may wait `blocks_for` seconds."""
 
     script: Script | None
     arguments: tuple[Argument, ...]
@@ -22,7 +35,7 @@ class Request(msgspec.Struct):
 
 
 class Probe(msgspec.Struct):
-    """One command to one node, on a connection of its own, to be answered by `deadline`."""
+    """One server command to one node, on a connection of its own, to be answered by `deadline`."""
 
     node: Node
     words: tuple[Argument, ...]
@@ -36,11 +49,7 @@ Step: TypeAlias = Request | Probe | float  # a number is a pause of so many seco
 Operation: TypeAlias = Generator[Step, Any, T]  # it is sent the reply to each step
 
 
-def script(name: str, *arguments: Argument) -> Request:
-    return Request(load_script(name), arguments)
-
-
-def command(*words: Argument, blocks_for: float = 0) -> Request:
+def server_command(*words: Argument, blocks_for: float = 0) -> Request:
     return Request(None, words, blocks_for)
 
 

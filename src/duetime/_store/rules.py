@@ -1,78 +1,79 @@
 """Storing, reading and changing rules."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
-from msgspec.msgpack import decode
 
-from duetime._model.cron import cron_of
 from duetime._model.errors import Conflict, NotFound, brief
 from duetime._model.instants import to_datetime
 from duetime._model.records import Gap, GapReason, JobStatus
-from duetime._model.rules import RuleDefinition, cycle_error
-from duetime._store.requests import Operation, Page, script
+from duetime._model.rules import OpenRun, RuleDefinition, cycle_error
+from duetime._store.commands import Answer, Change, Command, fill_timetables
+from duetime._store.library import Access
+from duetime._store.requests import Operation, Page
 from duetime._store.stored import pack
 
 _RULES_PER_CALL = 200
 
 
+class EndedRun(msgspec.Struct):
+    job_id: str
+    window_end: int
+    status: JobStatus
+
+
 class RuleState(msgspec.Struct):
-    """lua/lib/rules.lua explains the fields."""
+    """lua/rules/rules.lua explains the fields."""
 
     cursor: int
     created_at: int
-    out: list[tuple[str, int | bool]]
-    recent: list[tuple[str, int, JobStatus]]
+    live_runs: list[OpenRun]
+    recent: list[EndedRun]
     paused: str | None = None
     owner: str | None = None
     is_dormant: bool = False
 
 
-class StoredRule(NamedTuple):
-    """`gaps` are there only if they were asked for."""
+class _Gap(msgspec.Struct, rename={"start": "from", "end": "to"}):
+    start: int
+    end: int
+    reason: GapReason
 
+
+class StoredRule(msgspec.Struct, rename={"stored_gaps": "gaps"}):
     definition: RuleDefinition
     state: RuleState
     gap_count: int
-    gaps: list[Gap]
-    absent_upstream: str | None
+    stored_gaps: list[_Gap]
+    manual_runs: list[str]
+    absent_upstream: str | None = None
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """They are there only if they were asked for."""
+        return [Gap(to_datetime(g.start), to_datetime(g.end), g.reason) for g in self.stored_gaps]
+
+
+class _Rules(msgspec.Struct):
+    now: int
+    rules: list[StoredRule | None]
+    missing_timetables: list[str]
+
+
+class _Ids(msgspec.Struct):
+    ids: list[str]
+
+
+_READ_RULES = Command[_Rules]("read_rules", Access.WRITE, _Rules)
+_LIST_RULES = Command[_Ids]("list_rules", Access.READ, _Ids)
+_PUT_RULE = Change("put_rule", Access.ADD, needs_receipt=True, stores_work=True)
+_CHANGE_RULE = Change("change_rule", needs_receipt=True)
 
 
 def no_rule(rule_id: str, guess: str = "") -> NotFound:
     advice = guess or "One declared in code exists once a worker starts."
     return NotFound(f"There is no rule {brief(rule_id)}. {advice}")
-
-
-def _declared(rule_id: str) -> Conflict:
-    return Conflict(
-        f"Running workers declare rule {rule_id!r} in code. Change it there, or pause it."
-    )
-
-
-def fill_pages(names: Iterable[str]) -> Operation[None]:
-    arguments: list[str | bytes] = []
-    for name in set(names):
-        start, end, tz, expression = name.split("\t")
-        arguments += (name, pack(cron_of(expression, tz).page(int(start), int(end))))
-    yield script("fill_pages", *arguments)
-
-
-def _gap(packed: bytes) -> Gap:
-    start, end, reason = decode(b"\x93" + packed)  # Lua packs the three without their array
-    return Gap(to_datetime(start), to_datetime(end), GapReason(reason))
-
-
-def _stored_rule(definition: bytes, state: bytes, gaps: Any, absent: bytes | None) -> StoredRule:
-    listed = [] if isinstance(gaps, int) else [_gap(gap) for gap in gaps]
-    count = gaps if isinstance(gaps, int) else len(listed)
-    return StoredRule(
-        decode(definition, type=RuleDefinition),
-        decode(state, type=RuleState),
-        count,
-        listed,
-        absent.decode() if absent else None,
-    )
 
 
 def read_rules(
@@ -82,50 +83,55 @@ def read_rules(
     rules: dict[str, StoredRule] = {}
     start = 0
     while True:
-        chunk = rule_ids[start : start + _RULES_PER_CALL]
-        now, missing_pages, *found = yield script("read_rules", "gaps" if with_gaps else "", *chunk)
-        if missing_pages:
-            yield from fill_pages(name.decode() for name in missing_pages)
+        wanted = rule_ids[start : start + _RULES_PER_CALL]
+        found = yield from _READ_RULES({"rule_ids": wanted, "with_gaps": with_gaps})
+        if found.missing_timetables:
+            yield from fill_timetables(found.missing_timetables)
             continue
-        rules |= {
-            rule_id: _stored_rule(*rule) for rule_id, rule in zip(chunk, found, strict=True) if rule
-        }
-        start += _RULES_PER_CALL
+        rules |= {rule.definition.fields.id: rule for rule in found.rules if rule}
+        start += len(found.rules)
         if start >= len(rule_ids):
-            return now, rules
+            return found.now, rules
 
 
 def list_rule_ids(prefix: str, cursor: str | None, size: int) -> Operation[Page[str]]:
-    after = cursor if cursor and cursor >= prefix else ""
-    rule_ids = [each.decode() for each in (yield script("list_rules", prefix, after, size + 1))]
+    after = cursor if cursor and cursor >= prefix else None
+    rule_ids = (yield from _LIST_RULES({"prefix": prefix, "after": after, "size": size + 1})).ids
     return Page(rule_ids[:size], rule_ids[size - 1] if len(rule_ids) > size else None)
 
 
 def put_rule(rule: RuleDefinition, is_dormant: bool = False) -> Operation[None]:
-    word, *details = yield script("put_rule", pack(rule), "dormant" if is_dormant else "")
-    if word == b"declared":
-        raise _declared(rule.fields.id)
-    if word == b"cycle":
-        raise cycle_error([rule_id.decode() for rule_id in details[0]])
+    _check(rule.fields.id, (yield from _PUT_RULE({"is_dormant": is_dormant}, pack(rule))))
 
 
-def change_rule(
-    rule_id: str, change: Literal["pause", "resume", "delete", "run"], *window: int
-) -> Operation[str]:
-    """Returns the job id of a run."""
-    while True:
-        word, *details = yield script("change_rule", rule_id, change, *window)
-        detail: str = details[0].decode() if details else ""
-        if word == b"done":
-            return detail
-        if word == b"not_found":
+def change_rule(rule_id: str, change: Literal["pause", "resume", "delete"]) -> Operation[None]:
+    _check(rule_id, (yield from _CHANGE_RULE({"rule_id": rule_id, "change": change})))
+
+
+def run_window(rule_id: str, start: int, end: int) -> Operation[str]:
+    """Returns the job's id."""
+    request = {"rule_id": rule_id, "change": "run", "window_start": start, "window_end": end}
+    answer = yield from _CHANGE_RULE(request)
+    _check(rule_id, answer)
+    assert answer.job_id
+    return answer.job_id
+
+
+def _check(rule_id: str, answer: Answer) -> None:
+    if answer.cycle:
+        raise cycle_error(answer.cycle)
+    match answer.refusal:
+        case "not_found":
             raise no_rule(rule_id)
-        if word == b"declared":
-            raise _declared(rule_id)
-        if word == b"backfilling":
-            raise Conflict(f"Group {detail} is backfilling rule {rule_id!r}. Cancel it first.")
-        if word == b"crowded":
+        case "declared":
+            raise Conflict(
+                f"Running workers declare rule {rule_id!r} in code. Change it there, or pause it."
+            )
+        case "backfilling":
+            raise Conflict(
+                f"Group {answer.group_id} is backfilling rule {rule_id!r}. Cancel it first."
+            )
+        case "crowded":
             raise Conflict(
                 f"Too many runs of rule {rule_id!r} are waiting already. Start a worker."
             )
-        yield from fill_pages([detail])

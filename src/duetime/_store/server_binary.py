@@ -21,10 +21,10 @@ def find_server_binary() -> str:
         if (path := shutil.which(name)) and _is_recent(path):
             return path
 
-    return fetch_server("valkey-server", ">=9,<10")
+    return fetch_program("valkey-server", ">=9,<10")
 
 
-def fetch_server(package: str, versions: str) -> str:
+def fetch_program(package: str, versions: str) -> str:
     """Installs a conda-forge package once, and returns the path of its program."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "duetime"
     cache.mkdir(parents=True, exist_ok=True)

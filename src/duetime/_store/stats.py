@@ -1,11 +1,11 @@
-"""Reading the statistics that lua/lib/stats.lua keeps."""
+"""Reading the statistics that lua/jobs/stats.lua keeps."""
 
 import struct
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from msgspec.msgpack import decode
+import msgspec
 
 from duetime._model.instants import to_datetime
 from duetime._model.stats import (
@@ -18,7 +18,9 @@ from duetime._model.stats import (
     Totals,
     percentile,
 )
-from duetime._store.requests import Operation, script
+from duetime._store.commands import Command
+from duetime._store.library import Access
+from duetime._store.requests import Operation
 
 # Where a tally's parts begin.
 LATENESS = len(OUTCOMES)
@@ -30,29 +32,50 @@ RINGS = {"1h": (60_000, 60, 0), "1d": (900_000, 96, 60)}  # a period's ms, how m
 _PERIOD = struct.Struct(f">{1 + DURATION}I")
 
 
+class StoredStats(msgspec.Struct):
+    now: int
+    periods: bytes
+    tallies: dict[str, list[Any]]
+    failed_jobs: int
+    rules: int
+    gapped_rules: int
+    running_groups: int
+    paused_groups: int
+
+
+_READ_STATS = Command[StoredStats]("read_stats", Access.READ, StoredStats)
+
+
 def _outcomes(tally: Sequence[Any]) -> dict[str, int]:
     return dict(zip(OUTCOMES, tally, strict=False))
 
 
 def read_totals() -> Operation[Totals]:
-    now, _, tallies, failed_jobs, rules, gapped, groups = yield script("read_stats")
+    stats = yield from _READ_STATS({})
     queues = [
         QueueTotals(
-            name.decode(),
+            name,
             _outcomes(tally),
             Histogram(BOUNDS, tally[LATENESS:DURATION], tally[SUMS]),
             Histogram(BOUNDS, tally[DURATION:SUMS], tally[SUMS + 1]),
         )
-        for name, tally in sorted(zip(tallies[::2], map(decode, tallies[1::2]), strict=True))
+        for name, tally in sorted(stats.tallies.items())
     ]
-    running, paused = groups.count(b"running"), groups.count(b"paused")
-    return Totals(to_datetime(now), queues, failed_jobs, rules, gapped, running, paused)
+    return Totals(
+        to_datetime(stats.now),
+        queues,
+        stats.failed_jobs,
+        stats.rules,
+        stats.gapped_rules,
+        stats.running_groups,
+        stats.paused_groups,
+    )
 
 
 def read_history(span: str) -> Operation[list[Period]]:
-    now, rings, *_ = yield script("read_stats")
+    stats = yield from _READ_STATS({})
     length, size, first = RINGS[span]
-    rings = rings.ljust((first + size) * _PERIOD.size, b"\0")
+    now, rings = stats.now, stats.periods.ljust((first + size) * _PERIOD.size, b"\0")
     periods = []
     for number in range(now // length - size + 1, now // length + 1):
         its_number, *counts = _PERIOD.unpack_from(rings, (first + number % size) * _PERIOD.size)

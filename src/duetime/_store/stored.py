@@ -1,7 +1,7 @@
-"""Jobs as the server stores them. lua/lib/jobs.lua reads and writes the same shapes."""
+"""Jobs as the server stores them. lua/jobs/records.lua reads and writes the same shapes."""
 
 from datetime import UTC
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Raw
@@ -10,16 +10,19 @@ from duetime._model.cron import zone_named
 from duetime._model.instants import to_local
 from duetime._model.limits import StoredLimit
 from duetime._model.records import Run
+from duetime._model.text import printable
+
+Problem: TypeAlias = tuple[str, str, str]  # an error's type, message and traceback
 
 
 class StoredRun(NamedTuple):
-    """A live run has False for its group and place."""
+    """One that is not part of a backfill has False for its group and position."""
 
     rule_id: str
     window_start: int
     window_end: int
     group_id: str | bool
-    place: str | bool
+    position: str | bool
     tz: str | None = None
 
     def as_run(self) -> Run:
@@ -50,18 +53,23 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
 
 class History(msgspec.Struct):
-    """`due` is that of the latest attempt. `limit` is one that a worker has put on the job."""
+    """`due` is that of the latest attempt. `limit` is one that a worker has put on the job.
 
-    due: int
-    failures: int
+    `worker` and `claimed_at` are set while the job runs.
+    """
+
+    due: int = 0
+    failures: int = 0
+    worker: str | None = None
+    claimed_at: int | None = None
     limit: StoredLimit | None = None
     progress: list[int | float] | None = None
 
 
 class State(msgspec.Struct, array_like=True):
-    """`status` is "open" until the job ends. `attempts` counts those that have ended."""
+    """lua/jobs/location.lua explains `location`. `attempts` counts those that have ended."""
 
-    status: str
+    location: str
     attempts: int
     started: int | None
     finished: int | None
@@ -86,6 +94,15 @@ class TaskDeclaration(msgspec.Struct, omit_defaults=True):
     on_failure: Handler | None = None
 
 
-decode_record = msgspec.msgpack.Decoder(Record).decode
-decode_state = msgspec.msgpack.Decoder(State).decode
+class Fault(msgspec.Struct):
+    """A script error that was contained. `subject` is an agenda item, a job or a chore."""
+
+    subject: str
+    error: str
+    count: int
+
+    def __str__(self) -> str:
+        return printable(f"{self.subject.replace(chr(9), ' ')}: {self.error}")
+
+
 pack = msgspec.msgpack.Encoder().encode

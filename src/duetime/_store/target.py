@@ -26,7 +26,7 @@ class LinkOptions(NamedTuple):
 class Target:
     def __init__(self, address: Address, namespace: str, options: LinkOptions) -> None:
         self.address, self.options = address, options
-        self.prefix = f"duetime:{{{namespace}}}:"  # lua/core.lua names the keys under it
+        self.prefix = f"duetime:{{{namespace}}}:"  # lua/runtime/keys.lua names the keys under it
         self.keys = (b"2", f"{self.prefix}meta".encode(), f"{self.prefix}absent".encode())
         # From our monotonic clock to the server's. A script corrects it when it is far out.
         self.clock_offset = time.time() - time.monotonic()
@@ -34,6 +34,8 @@ class Target:
         self._trusted_until = 0.0
         self.evicts_by: str | None = None
         self._to_ask = address.seeds
+        # The library is called by EVALSHA until then, since the server would not have functions.
+        self.functions_refused_until = 0.0
 
     def trusted_node(self) -> Node | None:
         return self._node if time.monotonic() < self._trusted_until else None

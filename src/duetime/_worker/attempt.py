@@ -12,7 +12,7 @@ from duetime._model.codec import NIL
 from duetime._model.fidelity import Unfit
 from duetime._model.limits import StoredLimit
 from duetime._model.signature import Arguments
-from duetime._store.workers import Outcome
+from duetime._store.exchange import Outcome
 from duetime._worker.failures import UnusableArguments, UnusableResult, outcome_of, timed_out
 
 Ending: TypeAlias = bytes | Outcome
@@ -77,7 +77,7 @@ def after_stop(job: JobContext, error: BaseException | None) -> Outcome:
 
 def after_error(job: JobContext, error: BaseException) -> Outcome:
     if isinstance(error, _NeedsLimit):
-        return Outcome(job.job_id, "limit", detail=error.limit)
+        return Outcome(job.job_id, "limit", limit=error.limit)
     return after_stop(job, error) if job.cancelled else outcome_of(job, error)
 
 

@@ -8,7 +8,9 @@ import sys
 import tempfile
 import time
 
-from duetime._store.workers import Outcome, Problem, WorkerKind
+from duetime._store.exchange import Outcome
+from duetime._store.membership import WorkerKind
+from duetime._store.stored import Problem
 from duetime._worker import messages
 from duetime._worker.deadlines import DeadlineBoard
 from duetime._worker.member import Lineage, new_worker_id
@@ -72,7 +74,11 @@ class Child:
                 f"timed out: worker process {self.process.pid} was blocked past a job's timeout"
             )
             # Which job it was shows only once that runs alone.
-            self.crash = ("TimeoutError" if self.kind == "solo" else "WorkerCrashed", message, "")
+            self.crash = (
+                "TimeoutError" if self.kind == "isolated" else "WorkerCrashed",
+                message,
+                "",
+            )
             self.process.kill()
 
     def _slots_of_elders(self) -> int:

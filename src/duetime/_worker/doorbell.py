@@ -6,14 +6,14 @@ from contextlib import suppress
 
 from duetime._model.errors import DuetimeError
 from duetime._store.link import Link
-from duetime._store.workers import wait_for_ring
+from duetime._store.membership import wait_for_wakeup
 from duetime._worker.options import POLL_SECONDS
 
 
 class Doorbell:
     """Takes one ring each time it is armed, so that a busy worker leaves rings to idle ones."""
 
-    def __init__(self, link: Link, bells: list[bytes], on_ring: Callable[[], None]) -> None:
+    def __init__(self, link: Link, bells: list[str], on_ring: Callable[[], None]) -> None:
         self._link, self._bells, self._on_ring = link, bells, on_ring
         self._listener: asyncio.Task[None] | None = None
 
@@ -30,7 +30,7 @@ class Doorbell:
         has_rung = False
         while not has_rung:
             with suppress(DuetimeError):  # the exchange meets the same trouble, and reports it
-                has_rung = await self._link.arun(wait_for_ring(self._bells))
+                has_rung = await self._link.arun(wait_for_wakeup(self._bells))
                 continue
             await asyncio.sleep(POLL_SECONDS)
         self._listener = None

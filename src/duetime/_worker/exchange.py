@@ -4,12 +4,12 @@ import asyncio
 import math
 from collections.abc import Callable
 
-from duetime._store import workers
-from duetime._store.rules import fill_pages
-from duetime._store.workers import ExchangeReply, Room
+from duetime._store import exchange, membership
+from duetime._store.commands import fill_timetables
+from duetime._store.exchange import ExchangeReply, Room
 from duetime._worker.doorbell import Doorbell
 from duetime._worker.executor import Executor, Surroundings
-from duetime._worker.log import logger
+from duetime._worker.log import log_faults, logger
 from duetime._worker.member import Member
 from duetime._worker.options import POLL_SECONDS
 from duetime._worker.outage import persist
@@ -26,16 +26,16 @@ class ExchangeLoop:
     ) -> None:
         self._member, self._on_reply = member, on_reply
         self._loop = asyncio.get_running_loop()
-        self._is_solo = member.profile.kind == "solo"
+        self._is_isolated = member.profile.kind == "isolated"
         self._is_woken = False
         self._sleeper: asyncio.Future[None] | None = None
         self.is_claiming = True
 
         app, keys, slots = member.app, member.keys, member.profile.concurrency
         self.executor = Executor(app._registry, slots, surroundings, self._read_payload, self.wake)
-        self._own_bell = Doorbell(member.link, keys.own_bell, self.wake)
-        self._live_bell = Doorbell(member.link, keys.live_bells, self.wake)
-        self._backfill_bell = Doorbell(member.link, keys.backfill_bells, self.wake)
+        self._own_bell = Doorbell(member.link, keys.own_wakeups, self.wake)
+        self._live_bell = Doorbell(member.link, keys.live_wakeups, self.wake)
+        self._backfill_bell = Doorbell(member.link, keys.backfill_wakeups, self.wake)
         # Under load, the server prepares one batch while the loop runs another.
         self._largest_claim = min(slots if slots < 64 else (slots + 1) // 2, _LARGEST_CLAIM)
 
@@ -64,7 +64,7 @@ class ExchangeLoop:
         while has_work():
             wait = await self.run_once()
             if until_idle and wait and not (executor.running or executor.unreported):
-                if await member.ask(lambda: workers.is_idle(member.id)):
+                if await member.ask(lambda: exchange.is_idle(member.id)):
                     self.stop_claiming()
                 wait = min(wait, _IDLE_CHECK_SECONDS)
             if wait and has_work():
@@ -87,8 +87,8 @@ class ExchangeLoop:
             await self._start_over()
             return 0
         self._take(reply)
-        if pages := reply.wanted_pages:
-            await self._member.ask(lambda: fill_pages(pages))
+        if names := reply.wanted_timetables:
+            await self._member.ask(lambda: fill_timetables(names))
             return 0
         return self._plan_wait(reply)
 
@@ -102,11 +102,12 @@ class ExchangeLoop:
             self.executor.start(reply)
         else:
             self.executor.decline(reply.ids)
-        if self._is_solo:
+        if self._is_isolated:
             self.is_claiming = False
         if reply.cancels:
             self.executor.cancel(reply.cancels)
         self._on_reply(reply)
+        log_faults(reply.faults)
         for job_id in reply.damaged:
             logger.error("Job %s is skipped: the server has lost its data", job_id)
 
@@ -123,7 +124,7 @@ class ExchangeLoop:
             self._live_bell.arm()
         if has_backfill_room:
             self._backfill_bell.arm()
-        if reply.wait_us < 0:
+        if reply.wait_us is None:
             return POLL_SECONDS
         # The loop's timers count whole ms. If one fires early, the server says so.
         millis = max(math.ceil((reply.wait_us - _ROUND_TRIP_US) / 1000), 0)
@@ -149,5 +150,5 @@ class ExchangeLoop:
     async def _read_payload(self, job_id: str) -> bytes | None:
         member = self._member
         return await member.app._link.arun(
-            persist(lambda: workers.read_payload(member.keys, job_id))
+            persist(lambda: membership.read_payload(member.keys, job_id))
         )

@@ -11,7 +11,7 @@ from msgspec import Raw
 from duetime._client.context import JobContext
 from duetime._client.registry import Registry
 from duetime._model.codec import NIL
-from duetime._store.workers import ExchangeReply, Outcome, Report, Room
+from duetime._store.exchange import ExchangeReply, Outcome, Report, Room
 from duetime._worker.attempt import Ending, after_error, run_in_loop, run_in_thread
 from duetime._worker.deadlines import DeadlineBoard
 from duetime._worker.log import logger

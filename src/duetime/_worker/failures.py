@@ -10,7 +10,8 @@ from duetime._model.control import Abort, Retry, Snooze
 from duetime._model.durations import format_duration
 from duetime._model.options import default_backoff
 from duetime._model.text import indented, printable
-from duetime._store.workers import Outcome, Problem
+from duetime._store.exchange import Outcome
+from duetime._store.stored import Problem
 from duetime._worker.log import logger
 
 _MESSAGE_CHARACTERS = 2000

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Collection
 
 from duetime._model.errors import DuetimeError
-from duetime._store import workers
+from duetime._store import membership
 from duetime._store.link import Link
 
 _BEATS_PER_LEASE = 4
@@ -27,7 +27,7 @@ class Heartbeat:
         """Returns the seconds until the next beat."""
         try:
             if worker_ids := self._alive():
-                self._link.run(workers.renew(worker_ids))
+                self._link.run(membership.renew(worker_ids))
         except DuetimeError:  # the exchange meets the same trouble, and reports it
             return _RETRY_SECONDS
         return self._interval

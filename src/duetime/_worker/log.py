@@ -3,12 +3,14 @@
 import json
 import logging
 import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 from duetime._client.log_filter import JobLogFilter
 from duetime._model.instants import format_instant
 from duetime._model.text import indented, printable
+from duetime._store.stored import Fault
 
 # "brief" is "text" without the date, for a terminal that somebody is watching.
 LogStyle: TypeAlias = Literal["text", "brief", "json"]
@@ -49,6 +51,13 @@ def log_to_stderr(style: LogStyle = "text", level: str = "INFO") -> None:
     handler.setFormatter(_JsonFormatter() if is_json else _TextFormatter(datefmt=time_format))
     logging.basicConfig(level=level, handlers=[handler], force=is_json)
     add_job_fields()
+
+
+def log_faults(faults: Iterable[Fault]) -> None:
+    for fault in faults:
+        logger.error(
+            "The server has set work aside after a script error, and tries again: %s", fault
+        )
 
 
 def add_job_fields() -> None:

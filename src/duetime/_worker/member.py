@@ -12,18 +12,11 @@ import msgspec
 
 from duetime._client.app import App
 from duetime._model.errors import ServerUnavailable
-from duetime._store import workers
+from duetime._store import exchange, membership
 from duetime._store.doctor import check_permissions
+from duetime._store.exchange import ExchangeReply, Report, Room
+from duetime._store.membership import Declarations, Membership, Profile, WorkerKind
 from duetime._store.requests import Operation
-from duetime._store.workers import (
-    Declarations,
-    ExchangeReply,
-    Membership,
-    Profile,
-    Report,
-    Room,
-    WorkerKind,
-)
 from duetime._worker.executor import Executor
 from duetime._worker.log import logger
 from duetime._worker.options import WorkerOptions
@@ -56,11 +49,12 @@ class Member:
         self.app, self.id, self._lineage = app, worker_id, lineage
         self.link = app._link.twin()
         self.profile = Profile(
+            id=worker_id,
             kind=kind,
             supervisor=lineage.id,
             host=socket.gethostname(),
             pid=os.getpid(),
-            concurrency=1 if kind == "solo" else options.concurrency,
+            concurrency=1 if kind == "isolated" else options.concurrency,
             lease=round(options.lease * 1000),
             queues=options.queues,
         )
@@ -71,10 +65,10 @@ class Member:
         yield from check_permissions(self.link.target)
         registry = self.app._registry
         declared = Declarations(
-            registry.declarations(), registry.rules.values(), self.app._retention
+            registry.declarations(), [*registry.rules.values()], self.app._retention
         )
         age = time.monotonic() - self._lineage.began
-        self.keys = yield from workers.join(self.id, self._exchanges, self.profile, age, declared)
+        self.keys = yield from membership.join(self.profile, self._exchanges, age, declared)
 
     def ask(self, operation: Callable[[], Operation[T]]) -> Awaitable[T]:
         return self.link.arun(persist(operation, self._outage))
@@ -86,15 +80,15 @@ class Member:
         self._exchanges += 1
         number = self._exchanges
         while True:
-            reply = await self.ask(lambda: workers.exchange(self.id, number, room, report))
-            if reply != "out_of_step":
-                return None if reply == "lease_lost" else reply
+            reply = await self.ask(lambda: exchange.exchange(self.id, number, room, report))
+            if reply.refusal != "out_of_step":
+                return None if reply.refusal else reply
             logger.warning("The server has lost its last writes, so some jobs run again")
             held = [*report.job_ids(), *executor.job_ids()]
-            executor.give_up(await self.ask(partial(workers.resync, self.id, number, held)))
+            executor.give_up(await self.ask(partial(exchange.resync, self.id, number, held)))
 
     async def leave(self) -> None:
         try:
-            await self.link.arun(workers.leave(self.id))
+            await self.link.arun(membership.leave(self.id))
         except ServerUnavailable as error:
             logger.warning("Any jobs of this worker go back when its lease runs out: %s", error)

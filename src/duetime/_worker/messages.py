@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 import msgspec
 
-from duetime._store.workers import Outcome, WorkerKind
+from duetime._store.exchange import Outcome
+from duetime._store.membership import WorkerKind
 from duetime._worker.log import LogStyle
 from duetime._worker.member import Lineage
 from duetime._worker.options import WorkerOptions

@@ -1,9 +1,10 @@
 """The producer on its own, for when workers scale to zero."""
 
 from duetime._client.app import App
-from duetime._store import workers
+from duetime._store import exchange
+from duetime._store.commands import fill_timetables
 from duetime._store.requests import Operation
-from duetime._worker.log import logger
+from duetime._worker.log import log_faults, logger
 from duetime._worker.options import POLL_SECONDS
 from duetime._worker.outage import Outage, persist
 from duetime._worker.signals import on_stop_signals
@@ -30,12 +31,20 @@ class Producer:
         self._is_stopping = True
 
     def _produce(self) -> Operation[None]:
-        wait_us = yield from workers.produce()  # with no server at the start, say so and end
+        wait = yield from self._produce_once()  # with no server at the start, say so and end
         logger.info("Producer is ready on %s", self._app._link.target.address.shown)
         outage = Outage()
         while not self._is_stopping:
-            yield POLL_SECONDS if wait_us < 0 else min(wait_us / 1e6, POLL_SECONDS)
-            wait_us = yield from persist(self._produce_once, outage)
+            yield wait
+            wait = yield from persist(self._produce_once, outage)
 
-    def _produce_once(self) -> Operation[int]:
-        return 0 if self._is_stopping else (yield from workers.produce())
+    def _produce_once(self) -> Operation[float]:
+        """Returns the seconds until the next call."""
+        if self._is_stopping:
+            return 0
+        reply = yield from exchange.produce()
+        log_faults(reply.faults)
+        if reply.wanted_timetables:
+            yield from fill_timetables(reply.wanted_timetables)
+            return 0
+        return POLL_SECONDS if reply.wait_us is None else min(reply.wait_us / 1e6, POLL_SECONDS)

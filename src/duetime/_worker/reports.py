@@ -1,6 +1,8 @@
 """What has happened to jobs since the last exchange."""
 
-from duetime._store.workers import Outcome, Report
+from msgspec.structs import replace
+
+from duetime._store.exchange import Outcome, Report
 from duetime._worker.tally import Tallies
 
 _COMPLETED_PER_REPORT = 500
@@ -32,14 +34,14 @@ class Unreported:
             outcomes = [*map(requeued, outcomes)]
         if self.progress:  # first, so that a job's last word counts although it has ended
             outcomes[:0] = [
-                Outcome(job_id, "progress", detail=self.progress.pop(job_id))
+                Outcome(job_id, "progress", progress=self.progress.pop(job_id))
                 for job_id in list(self.progress)
             ]
         report = Report(
             completed[:count],
             results[:count],
             outcomes,
-            self.tallies.take(not is_claiming, is_in_a_hurry=not count),
+            self.tallies.take(not is_claiming),
         )
         del completed[:count], results[:count]
         return report
@@ -53,4 +55,4 @@ class Unreported:
 
 def requeued(outcome: Outcome) -> Outcome:
     """For a worker that will not run the retry itself."""
-    return outcome._replace(verb="retry") if outcome.verb == "again" else outcome
+    return replace(outcome, verb="retry") if outcome.verb == "again" else outcome

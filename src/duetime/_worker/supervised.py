@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from duetime._client.context import JobContext
 from duetime._model.errors import DuetimeError
-from duetime._store.workers import ExchangeReply
+from duetime._store.exchange import ExchangeReply
 from duetime._worker import messages
 from duetime._worker.attempt import after_stop
 from duetime._worker.deadlines import DeadlineBoard

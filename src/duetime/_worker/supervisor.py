@@ -12,11 +12,11 @@ from contextlib import ExitStack, suppress
 
 from duetime._model.errors import DuetimeError
 from duetime._model.names import check_integer
-from duetime._store import workers
+from duetime._store import membership
 from duetime._store.address import Address
 from duetime._store.link import Link
+from duetime._store.membership import WorkerKind
 from duetime._store.target import LinkOptions
-from duetime._store.workers import WorkerKind
 from duetime._worker import messages
 from duetime._worker.child import Child
 from duetime._worker.heartbeat import Heartbeat
@@ -27,7 +27,7 @@ from duetime._worker.signals import on_stop_signals
 _TICK_SECONDS = 0.2
 _EXIT_SECONDS = 5  # after the grace period, for the lifespan to close
 _LONGEST_RESTART_WAIT = 10
-_MOST_SOLOS = 4
+_MOST_ISOLATED = 4
 _LEAVE_SECONDS = 1
 
 
@@ -148,10 +148,10 @@ class Supervisor:
             child.stuck_outcomes = message.outcomes
             child.process.kill()
         elif isinstance(message, messages.Suspects) and not self._stop_requests:
-            solos = sum(child.kind == "solo" for child in self._children)
+            isolated = sum(child.kind == "isolated" for child in self._children)
             may_start = time.monotonic() >= self._next_start
-            if solos < min(_MOST_SOLOS, self._setup.options.concurrency) and may_start:
-                self._start("solo", [])
+            if isolated < min(_MOST_ISOLATED, self._setup.options.concurrency) and may_start:
+                self._start("isolated", [])
 
     def _alive(self) -> list[str]:
         return [child.id for child in list(self._children) if not child.is_frozen]
@@ -164,7 +164,7 @@ class Supervisor:
         if self._link:
             crash = None if is_planned else child.crash or ("WorkerCrashed", ending, "")
             with suppress(DuetimeError):  # then its lease runs out instead
-                self._link.run(workers.leave(child.id, child.stuck_outcomes or (), crash))
+                self._link.run(membership.leave(child.id, child.stuck_outcomes or (), crash))
         if (
             is_planned
             or self._stop_requests

@@ -34,9 +34,8 @@ class Tallies:
         if outcome is not None:
             tally[outcome] += 1
 
-    def take(self, is_last: bool, is_in_a_hurry: bool) -> dict[str, list[float]] | None:
-        """While a job waits for the exchange, sending is put off a little."""
-        due = self._sent_at + _SEND_EVERY_SECONDS * (2 if is_in_a_hurry else 1)
+    def take(self, is_last: bool) -> dict[str, list[float]] | None:
+        due = self._sent_at + _SEND_EVERY_SECONDS
         if not self._by_queue or not (is_last or time.monotonic() > due):
             return None
         taken, self._sent_at = dict(self._by_queue), time.monotonic()

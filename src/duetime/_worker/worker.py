@@ -11,7 +11,8 @@ from duetime._client.app import App
 from duetime._client.context import JobContext
 from duetime._client.rules import unfed_rules
 from duetime._model.errors import Conflict
-from duetime._store.workers import ExchangeReply, WorkerKind
+from duetime._store.exchange import ExchangeReply
+from duetime._store.membership import WorkerKind
 from duetime._worker.deadlines import DeadlineBoard
 from duetime._worker.exchange import ExchangeLoop
 from duetime._worker.executor import Surroundings

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 
 from duetime._client.app import App
 from duetime._store.clock import set_clock
-from duetime._store.workers import ExchangeReply
+from duetime._store.exchange import ExchangeReply
 from duetime._worker.exchange import ExchangeLoop
 from duetime._worker.member import Member
 from duetime._worker.options import check_worker_options
@@ -23,7 +23,7 @@ class Stepper(Worker):
     def __init__(self, app: App, now: int) -> None:
         super().__init__(app, check_worker_options(1, None, lease="1h", grace=0))
         self.now = now
-        self._wait_us = -1
+        self._wait_us: int | None = None
         self._turn = asyncio.Lock()
         self._ready: Future[None] = Future()
         self._ended: Future[None] = Future()
@@ -67,7 +67,7 @@ class Stepper(Worker):
             await self._declare_additions()
             await self._run_what_is_due()
             while self.now < end:
-                next_due = end if self._wait_us < 0 else self.now + self._wait_us // 1000
+                next_due = end if self._wait_us is None else self.now + self._wait_us // 1000
                 await self._set_clock(min(next_due, end))
                 await self._run_what_is_due()
 

@@ -1,0 +1,82 @@
+"""Calling the files of lua/commands. Each takes a map and any packed blobs, and returns a map."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from duetime._model.cron import cron_of
+from duetime._store.delivery import OlderFormat
+from duetime._store.library import Access
+from duetime._store.requests import Operation, Request, Script
+from duetime._store.stored import pack
+
+T = TypeVar("T")
+
+
+class Command(Generic[T]):
+    """`reply` is the type that its reply is read as. Script explains the options."""
+
+    def __init__(
+        self,
+        name: str,
+        access: Access,
+        reply: Any,
+        *,
+        needs_receipt: bool = False,
+        stores_work: bool = False,
+    ) -> None:
+        self._script = Script(name.encode(), access, needs_receipt, stores_work)
+        self._decode: Callable[[bytes], T] = msgspec.msgpack.Decoder(reply).decode
+
+    def __call__(self, request: object, *blobs: bytes) -> Operation[T]:
+        step = Request(self._script, (pack(request), *blobs))
+        while True:
+            try:
+                return self._decode((yield step))
+            except OlderFormat:
+                yield from _MIGRATE({})
+
+
+class Answer(msgspec.Struct):
+    """lua/main.lua explains the fields."""
+
+    refusal: str | None = None
+    unfinished: str | None = None
+    must_repeat: bool = False
+    missing_timetables: list[str] = []
+    cycle: list[str] | None = None
+    job_id: str | None = None
+    rule_id: str | None = None
+    group_id: str | None = None
+    status: str | None = None
+
+
+class Change(Command[Answer]):
+    """A command whose work may take several calls. It returns once all of that is done."""
+
+    def __init__(self, name: str, access: Access = Access.WRITE, **options: bool) -> None:
+        super().__init__(name, access, Answer, **options)
+
+    def __call__(self, request: object, *blobs: bytes) -> Operation[Answer]:
+        while True:
+            answer = yield from super().__call__(request, *blobs)
+            if answer.missing_timetables:
+                yield from fill_timetables(answer.missing_timetables)
+            while answer.unfinished:
+                answer.unfinished = (yield from _WORK_ON({"item": answer.unfinished})).unfinished
+            if not answer.must_repeat:
+                return answer
+
+
+_MIGRATE = Change("migrate")
+_FILL_TIMETABLES = Change("fill_timetables")
+_WORK_ON = Command[Answer]("work_on", Access.WRITE, Answer)
+
+
+def fill_timetables(names: Iterable[str]) -> Operation[None]:
+    firings = {}
+    for name in set(names):
+        start, end, tz, expression = name.split("\t")
+        firings[name] = cron_of(expression, tz).timetable(int(start), int(end))
+    yield from _FILL_TIMETABLES({"firings": firings})

@@ -1,0 +1,146 @@
+"""The exchange, in which a worker reports on its jobs and claims new ones."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from duetime._model.limits import StoredLimit
+from duetime._store.commands import Command
+from duetime._store.library import Access
+from duetime._store.requests import Operation
+from duetime._store.stored import Fault, Problem, Record, State
+
+Verb: TypeAlias = Literal[
+    "again", "retry", "fail", "snooze", "release", "decline", "park", "limit", "progress"
+]
+
+_RESYNC_BATCH = 100
+
+
+class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How an attempt ended, unless it completed. lua/workers/outcomes.lua explains the verbs."""
+
+    job_id: str
+    verb: Verb
+    error: Problem | None = None
+    due_kind: str = "d"
+    due_millis: int = 0
+    limit: StoredLimit | None = None
+    progress: Sequence[float] | None = None
+
+
+class Report(msgspec.Struct):
+    completed: list[str]
+    results: list[bytes]
+    outcomes: list[Outcome]
+    tallies: dict[str, list[float]] | None = None
+
+    def job_ids(self) -> list[str]:
+        """Those that have ended."""
+        return [
+            *self.completed,
+            *(each.job_id for each in self.outcomes if each.verb != "progress"),
+        ]
+
+
+class Room(msgspec.Struct, frozen=True):
+    """Free slots, and how many of them may go to backfill runs and to jobs long passed over."""
+
+    free: int
+    backfill: int
+    aged: int
+
+
+class _Request(msgspec.Struct, omit_defaults=True):
+    worker_id: str
+    number: int
+    free: int
+    backfill: int
+    aged: int
+    completed: list[str] = []
+    outcomes: list[Outcome] = []
+    tallies: dict[str, list[float]] | None = None
+
+
+class ExchangeReply(msgspec.Struct):
+    """`wait_us` is the time until something is next due. `states` has only jobs with a past.
+
+    A refusal is "out_of_step" if the server has lost earlier exchanges.
+    """
+
+    refusal: Literal["lease_lost", "out_of_step"] | None = None
+    now_us: int = 0
+    wait_us: int | None = None
+    ids: Sequence[str] = ()
+    records: Sequence[Record] = ()
+    states: dict[str, State] | None = None
+    aged: Sequence[str] = ()
+    live_left: bool = False
+    backfill_left: bool = False
+    has_suspects: bool = False
+    cancels: Sequence[str] = ()
+    wanted_timetables: Sequence[str] = ()
+    damaged: Sequence[str] = ()
+    faults: Sequence[Fault] = ()
+
+
+class _Resynced(msgspec.Struct):
+    revoked: list[str] = []
+    claimed: list[str] = []
+    scan: str | None = None
+
+
+class _Idleness(msgspec.Struct):
+    is_busy: bool = False
+    cursor: str | None = None
+
+
+_EXCHANGE = Command[ExchangeReply]("exchange", Access.WRITE, ExchangeReply)
+_PRODUCE = Command[ExchangeReply]("produce", Access.WRITE, ExchangeReply)
+_RESYNC = Command[_Resynced]("resync", Access.WRITE, _Resynced)
+_IS_IDLE = Command[_Idleness]("is_idle", Access.READ, _Idleness)
+
+
+def exchange(worker_id: str, number: int, room: Room, report: Report) -> Operation[ExchangeReply]:
+    request = _Request(
+        worker_id,
+        number,
+        room.free,
+        room.backfill,
+        room.aged,
+        report.completed,
+        report.outcomes,
+        report.tallies,
+    )
+    return _EXCHANGE(request, *report.results)
+
+
+def produce() -> Operation[ExchangeReply]:
+    """An exchange with no worker: it fires rules and promotes due jobs."""
+    return _PRODUCE({})
+
+
+def resync(worker_id: str, number: int, held: list[str]) -> Operation[list[str]]:
+    """Returns those of its jobs that the worker must give up. `number` is its next exchange's."""
+    head = {"worker_id": worker_id, "number": number}
+    revoked: list[str] = []
+    for start in range(0, len(held), _RESYNC_BATCH):
+        revoked += (
+            yield from _RESYNC(head | {"held": held[start : start + _RESYNC_BATCH]})
+        ).revoked
+
+    kept, found = set(held), _Resynced(scan="0")
+    while True:
+        lost = [job_id for job_id in found.claimed if job_id not in kept]
+        request = head | {"lost": lost, "scan": found.scan, "is_last": not found.scan}
+        found = yield from _RESYNC(request)
+        if request["is_last"]:
+            return revoked
+
+
+def is_idle(worker_id: str) -> Operation[bool]:
+    found = yield from _IS_IDLE({"worker_id": worker_id})
+    while found.cursor:
+        found = yield from _IS_IDLE({"worker_id": worker_id, "cursor": found.cursor})
+    return not found.is_busy

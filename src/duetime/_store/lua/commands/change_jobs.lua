@@ -1,0 +1,56 @@
+--- Cancels, retries or deletes jobs.
+local cancelling = require("flow.cancelling")
+local dependencies = require("flow.dependencies")
+local manual = require("rules.manual")
+local records = require("jobs.records")
+local requeueing = require("workers.requeueing")
+local retention = require("jobs.retention")
+local rules = require("rules.rules")
+local unique = require("flow.unique")
+
+--- Each returns "done", or a word for why not.
+---@type table<string, fun(tx: Transaction, job: Job): string>
+local changes = { cancel = cancelling.cancel }
+
+---@param job Job
+local function why_no_retry(tx, job)
+  if job.run and job.run.group_id then return "backfill" end
+  if not job.finished then return "unfinished" end
+  if job.location == "complete" then return "complete" end
+  if job.extras.key and unique.find(tx, job.task, job.extras.key) then return "key_taken" end
+  local is_related = job.history.parents or job.history.has_dependents
+  return is_related and dependencies.why_no_retry(tx, job)
+end
+
+--- The job is queued again, with all its retries.
+function changes.retry(tx, job)
+  local refusal = why_no_retry(tx, job)
+  if refusal then return refusal end
+  local parents, rule = job.history.parents, job.run and rules.get(tx, job.run.rule_id)
+  retention.forget(tx, job)
+  job.history = { due = tx.now, failures = 0, crashes = 0 }
+  if job.extras.key then unique.set(tx, job, job.id) end
+  if rule then manual.add(tx, rule, job) end
+  if type(parents) == "table" then dependencies.add(tx, job, parents) end
+  requeueing.requeue(tx, job, { limit = false })
+  return "done"
+end
+
+function changes.delete(tx, job)
+  if not job.finished then return "unfinished" end
+  retention.forget(tx, job)
+  records.erase(tx, { job.id })
+  return "done"
+end
+
+---@param tx Transaction
+---@param request {change: "cancel"|"retry"|"delete", job_ids: string[]}
+---@return {words: string[]} One for each job: as above, or "not_found".
+return function(tx, request)
+  local words = {}
+  for at, id in ipairs(request.job_ids) do
+    local job = records.load(tx, id)
+    words[at] = job and changes[request.change](tx, job) or "not_found"
+  end
+  return { words = words }
+end

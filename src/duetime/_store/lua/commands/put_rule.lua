@@ -1,0 +1,28 @@
+--- Makes or changes a rule at run time. The one blob is its definition.
+local agenda = require("runtime.agenda")
+local cycles = require("rules.cycles")
+local declarations = require("workers.declarations")
+local definitions = require("rules.definitions")
+local rules = require("rules.rules")
+
+--- It refuses with "declared" if running workers declare the rule.
+---@param tx Transaction
+---@param request {is_dormant: boolean} A dormant rule is stored only if it is missing.
+---@param blobs string[]
+---@return Answer
+return function(tx, request, blobs)
+  local new = rules.parse(unpack(blobs))
+  if request.is_dormant then
+    definitions.define_dormant(tx, new)
+    return {}
+  end
+  local old = rules.get(tx, new.id)
+  if old and rules.state(tx, old).owner and declarations.declarer(tx, new.id) then
+    return { refusal = "declared" }
+  end
+  local cycle = cycles.find(tx, { [new.id] = new.after })
+  if cycle then return { cycle = cycle } end
+
+  definitions.set_owner(tx, definitions.define(tx, new), nil)
+  return { unfinished = old and agenda.work_on(tx, definitions.rewrite_item(new.id)) }
+end

@@ -1,0 +1,128 @@
+--- Job keys. A key is held by one unfinished job, which may have one follow-up waiting for it.
+--- After that job completes, it may keep the key for its key_ttl.
+local collections = require("runtime.collections")
+local finish = require("jobs.finish")
+local location = require("jobs.location")
+local records = require("jobs.records")
+
+local call = redis.call
+local unique = {}
+
+local SWEEP_BATCH = 100
+
+local function field_of(task, key) return task .. "\t" .. key end
+
+---@param tx Transaction
+---@param task string
+---@param key string
+---@return string? holder_id
+---@return string|false? follow_up_id
+---@return integer? kept_until The end of its key_ttl, if the holder is complete.
+function unique.find(tx, task, key)
+  local entry = call("HGET", tx.keys.unique, field_of(task, key))
+  if not entry then return nil end
+  local holder_id, follow_up_id, kept_until = cmsgpack.unpack(entry)
+  if kept_until and kept_until <= tx.now then return nil end
+  return holder_id, follow_up_id, kept_until
+end
+
+--- The id of the unfinished job that holds the key.
+---@param tx Transaction
+---@return string?
+function unique.find_unfinished(tx, task, key)
+  local holder_id, _, kept_until = unique.find(tx, task, key)
+  return not kept_until and holder_id or nil
+end
+
+---@param tx Transaction
+---@param job Job Any job with that key.
+---@param holder_id string
+function unique.set(tx, job, holder_id, follow_up_id, kept_until)
+  local entry = cmsgpack.pack(holder_id, follow_up_id or false, kept_until)
+  call("HSET", tx.keys.unique, field_of(job.task, job.extras.key), entry)
+end
+
+--- The old job keeps its id and what it waits for, and takes the rest from the new one.
+---@param tx Transaction
+---@param old Job
+---@param new Job
+---@param payload? string
+local function replace(tx, old, new, payload)
+  local history = old.history
+  old.started, history.failures, history.crashes, history.progress = nil, 0, 0, nil
+  location.move(tx, old, "queued", { due = new.history.due, record = new.record, limit = false })
+  if payload then
+    call("HSET", tx.keys.payloads, old.id, payload)
+  else
+    call("HDEL", tx.keys.payloads, old.id)
+  end
+end
+
+--- Gives the key to a new job, or finds the job that stands for it.
+---@param tx Transaction
+---@param job Job
+---@param terms Terms
+---@param payload? string Its arguments, if they are kept apart.
+---@return string? other_id Nil if the new job is to be stored.
+function unique.resolve(tx, job, terms, payload)
+  local holder_id, follow_up_id, kept_until = unique.find(tx, job.task, job.extras.key)
+  if kept_until and not terms.replace then return holder_id end
+  local holder = holder_id and not kept_until and records.load(tx, holder_id)
+  if not holder then return unique.set(tx, job, job.id) end
+
+  -- With no worker about, a job may be past its `expires`, and must not stand for a new one.
+  local follow_up = follow_up_id and records.load(tx, follow_up_id)
+  if
+    finish.expire_if_overdue(tx, holder) or follow_up and finish.expire_if_overdue(tx, follow_up)
+  then
+    return unique.resolve(tx, job, terms, payload)
+  end
+
+  local is_from_holder, is_cancelled = terms.caller == holder.id, holder.history.cancelled
+  if is_from_holder and is_cancelled then return holder.id end
+  if not (terms.replace or is_from_holder or is_cancelled) then return holder.id end
+
+  local unstarted = follow_up or holder.location ~= "running" and holder
+  if unstarted then
+    if terms.replace then replace(tx, unstarted, job, payload) end
+    return unstarted.id
+  end
+  unique.set(tx, job, holder.id, job.id)
+  location.add_blocker(job, "key")
+end
+
+--- For a job that has ended.
+---@param tx Transaction
+---@param job Job
+function unique.free(tx, job)
+  local holder_id, follow_up_id = unique.find(tx, job.task, job.extras.key)
+  local field, key_ttl = field_of(job.task, job.extras.key), job.extras.key_ttl
+  local follow_up = job.id == holder_id and follow_up_id and records.load(tx, follow_up_id)
+  if holder_id and job.id == follow_up_id then
+    unique.set(tx, job, holder_id)
+  elseif job.id ~= holder_id then
+    return
+  elseif follow_up then
+    location.remove_blocker(tx, follow_up)
+    unique.set(tx, job, follow_up.id)
+  elseif job.location == "complete" and key_ttl then
+    unique.set(tx, job, job.id, false, tx.now + key_ttl)
+    call("ZADD", tx.keys.unique_expiries, tx.now + key_ttl, field)
+  else
+    call("HDEL", tx.keys.unique, field)
+  end
+end
+
+--- Drops keys whose key_ttl is over.
+---@param tx Transaction
+---@return boolean has_more
+function unique.sweep(tx)
+  local fields = collections.pop_scored_up_to(tx.keys.unique_expiries, tx.now, SWEEP_BATCH)
+  for _, field in ipairs(fields) do
+    local task, key = string.match(field, "^([^\t]*)\t(.*)$")
+    if not unique.find(tx, task, key) then call("HDEL", tx.keys.unique, field) end
+  end
+  return #fields == SWEEP_BATCH
+end
+
+return unique

@@ -1,0 +1,168 @@
+--- A job is in one location, which its state names, and `move` is what changes it.
+---   lane     in its lane, scheduled or ready
+---   limit    held by its limit, or admitted by it to its lane
+---   blocked  in no lane, until `history.blockers` is down to nothing
+---   running  claimed by `history.worker`
+--- The other four are the ways to end, and jobs.finish moves a job there.
+local claims = require("jobs.claims")
+local collections = require("runtime.collections")
+local lanes = require("jobs.lanes")
+local ready = require("jobs.ready")
+local records = require("jobs.records")
+local schedule = require("jobs.schedule")
+
+local call = redis.call
+local location = {}
+
+local CRASHES_OF_A_SUSPECT = 2
+
+--- Limits are a layer above this one, so main.lua says where to find them.
+---@type fun(): Limits
+location.limits = nil
+
+---@class Change What is to be different once the job has left where it was.
+---@field due? integer
+---@field lane_kind? LaneKind It is reset by a change that does not name it.
+---@field is_retrying? boolean
+---@field record? string
+---@field limit? table|false For `history.limit`. False removes it.
+---@field worker? string For a move to "running".
+---@field result? string For a move to "complete".
+
+---@param job Job
+function location.has_ended(job) return job.finished ~= nil end
+
+--- Whether the job has yet to start, or to start again.
+---@param job Job
+function location.is_queued(job) return job.finished == nil and job.location ~= "running" end
+
+--- A suspect runs alone in a process, which shows whether it is what crashes them.
+---@param job Job
+function location.is_suspect(job) return job.history.crashes >= CRASHES_OF_A_SUSPECT end
+
+local function leave_lane(tx, job, lane)
+  if not (job.is_taken or schedule.remove(tx, lane, job.id)) then ready.remove(tx, lane, job.id) end
+end
+
+---@param tx Transaction
+---@param job Job
+---@param to Location|"queued"
+local function leave(tx, job, to)
+  local from, history = job.location, job.history
+  if from == "running" then
+    if job.limit then location.limits().give_back(tx, job) end
+    claims.remove(tx, job)
+  elseif from and not job.finished then
+    local lane = lanes.of(tx, job)
+    if from == "blocked" then
+      call("ZREM", tx.keys.blocked .. job.queue, job.id)
+    elseif from == "lane" or not location.limits().withdraw(tx, job, lane) then
+      leave_lane(tx, job, lane)
+    end
+    -- A limited suspect holds its permit while it waits for a process of its own.
+    if from == "lane" and lane.kind == "suspect" and job.limit and to ~= "running" then
+      location.limits().give_back(tx, job)
+    end
+    if history.is_retrying then collections.count(tx.keys.retrying, lane.name, -1) end
+    if job.extras.expires and to ~= "queued" then call("ZREM", tx.keys.expiries, job.id) end
+  end
+  history.is_retrying, job.finished = nil, nil
+end
+
+---@param tx Transaction
+---@param job Job
+---@param change Change
+local function apply(tx, job, change)
+  local history = job.history
+  history.due = change.due or history.due
+  if change.limit ~= nil then history.limit = change.limit or nil end
+  history.lane_kind, history.is_retrying = change.lane_kind, change.is_retrying
+  if change.record or change.limit ~= nil then
+    records.set_record(job, change.record or job.record)
+  end
+  if change.record then
+    call("ZREM", tx.keys.expiries, job.id)
+    records.save_record(tx, job)
+  end
+end
+
+--- The job's expiry counts from the due time that it had when it was first queued.
+---@param tx Transaction
+---@param job Job
+function location.arm_expiry(tx, job)
+  if job.extras.expires and not job.started then
+    call("ZADD", tx.keys.expiries, "NX", job.history.due + job.extras.expires, job.id)
+  end
+end
+
+---@param tx Transaction
+---@param job Job
+local function enter_queue(tx, job)
+  local history = job.history
+  -- A limited suspect becomes one only when it has its permit (see workers.starting).
+  if location.is_suspect(job) and not job.limit then history.lane_kind = "suspect" end
+  local lane, due = lanes.of(tx, job), history.due
+  job.location = history.blockers and "blocked" or lane.kind == "limited" and "limit" or "lane"
+  location.arm_expiry(tx, job)
+  if history.is_retrying then collections.count(tx.keys.retrying, lane.name, 1) end
+
+  if job.location == "blocked" then
+    call("ZADD", tx.keys.blocked .. job.queue, due, job.id)
+    lanes.register(tx, lane)
+  elseif job.location == "limit" then
+    location.limits().hold(tx, job, lane)
+  elseif due == tx.now and lane.kind == "" and not schedule.is_overdue(tx, lane) then
+    ready.add(tx, lane, { job.id })
+  else
+    schedule.add(tx, lane, { due, job.id }, due)
+  end
+end
+
+--- Takes the job from where it is, and stores it where it is to be.
+---@param tx Transaction
+---@param job Job
+---@param to Location|"queued" "queued" is "blocked", "limit" or "lane": the first that applies.
+---@param change Change
+function location.move(tx, job, to, change)
+  leave(tx, job, to)
+  if to == "queued" then
+    apply(tx, job, change)
+    enter_queue(tx, job)
+  elseif to == "running" then
+    job.location = "running"
+    claims.add(tx, job, change.worker)
+  else
+    ---@cast to Ended
+    job.location, job.finished = to, tx.now
+  end
+  job.is_taken = nil
+  records.write_state(tx, job.id, records.pack_state(job, change.result))
+end
+
+--- Stores and queues a new job. It needs no state unless it is blocked.
+---@param tx Transaction
+---@param job Job
+function location.add(tx, job)
+  records.save_record(tx, job)
+  enter_queue(tx, job)
+  if job.location == "blocked" then records.save_state(tx, job) end
+end
+
+--- It takes effect when the caller adds or moves the job.
+---@param job Job
+---@param waits_for "job"|"key"|"rule"|"group"
+function location.add_blocker(job, waits_for)
+  job.history.blockers, job.history.waits_for = (job.history.blockers or 0) + 1, waits_for
+end
+
+---@param tx Transaction
+---@param job Job
+function location.remove_blocker(tx, job)
+  local history = job.history
+  history.blockers = history.blockers - 1
+  if history.blockers > 0 then return records.save_state(tx, job) end
+  history.blockers, history.waits_for, history.parents = nil, nil, nil
+  location.move(tx, job, "queued", { due = math.max(history.due, tx.now) })
+end
+
+return location

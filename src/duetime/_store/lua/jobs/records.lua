@@ -1,0 +1,277 @@
+--- A job's record and state. Both are arrays that end in a value which Lua never opens, and
+--- _store/stored.py has the same shapes. A job has no state until it first moves. One with no
+--- extras and no history is "plain", and the hot path does not parse it.
+local batches = require("runtime.batches")
+local packing = require("runtime.packing")
+local transaction = require("runtime.transaction")
+
+local call = redis.call
+local records = {}
+
+local HEAD = packing.array_head(6)
+local INT64, NIL_BYTE = 0xd3, string.byte(packing.NIL)
+local EXTRAS_AT = 11 -- the due time before them has a fixed width
+local ERRORS_KEPT = 50
+
+---@alias Ended "complete"|"failed"|"cancelled"|"expired"
+---@alias Location "lane"|"limit"|"blocked"|"running"|Ended
+---@alias Problem string[] An error's type, message and traceback.
+
+---@class Extras What most jobs do without.
+---@field expires? integer
+---@field key? string
+---@field key_ttl? integer
+---@field size? integer Of arguments that are kept apart.
+---@field limit? table See `parse_limit`.
+---@field run? table See `parse_run`.
+
+---@class History
+---@field due integer When the latest attempt is due.
+---@field failures integer
+---@field crashes integer
+---@field lane_kind? LaneKind
+---@field is_retrying? boolean
+---@field worker? string While it runs, as are the next two.
+---@field claimed_at? integer
+---@field claimed_from? string Its queue.
+---@field blockers? integer How many things it waits for.
+---@field waits_for? "job"|"key"|"rule"|"group"
+---@field parents? string[]|"many" Those that a retry must wait for.
+---@field has_dependents? boolean
+---@field cancelled? boolean It is running, and ends as cancelled.
+---@field limit? table One that a worker has put on a job that was made without its task's code.
+---@field progress? number[]
+
+---@class Limit Zero stands for no limit of that kind.
+---@field name string
+---@field value string Of the parameter named by `per`.
+---@field concurrency integer
+---@field starts integer
+---@field period integer
+
+---@class Run The window of a rule that a job covers.
+---@field rule_id string
+---@field window_start integer
+---@field window_end integer
+---@field group_id string|false False unless it is part of a backfill.
+---@field position string|false Of that backfill in its group.
+---@field tz? string
+
+---@class Route
+---@field priority integer
+---@field queue string
+---@field task string
+
+---@class Job: Route
+---@field id string
+---@field record string
+---@field extras Extras
+---@field limit? Limit
+---@field run? Run
+---@field location? Location Nil for a new job that is nowhere yet.
+---@field attempts integer Those that have ended.
+---@field started? integer
+---@field finished? integer
+---@field history History
+---@field problem? Problem The one that this call has recorded.
+---@field is_taken? boolean This call has taken it from its lane's stream.
+
+local NO_EXTRAS = {}
+
+---@return Limit
+function records.parse_limit(stored)
+  local name, value, concurrency, starts, period = unpack(stored)
+  return { name = name, value = value, concurrency = concurrency, starts = starts, period = period }
+end
+
+---@return Run
+function records.parse_run(stored)
+  local rule_id, window_start, window_end, group_id, position, tz = unpack(stored)
+  return {
+    rule_id = rule_id,
+    window_start = window_start,
+    window_end = window_end,
+    group_id = group_id,
+    position = position,
+    tz = tz,
+  }
+end
+
+---@param run Run
+function records.stored_run(run)
+  return { run.rule_id, run.window_start, run.window_end, run.group_id, run.position, run.tz }
+end
+
+--- Ids have one width, so that jobs due in the same millisecond sort in the order they came.
+---@param number integer
+function records.id(number) return string.format("%014x", number) end
+
+--- The past means now.
+---@param tx Transaction
+---@param kind "a"|"d" An instant, or a delay.
+---@param ms integer
+function records.due_time(tx, kind, ms)
+  if kind == "a" then return math.max(ms, tx.now) end
+  return ms > 0 and math.ceil(tx.now_us / 1000) + ms or tx.now
+end
+
+--- What goes before the extras in a record.
+---@param due integer
+function records.head(due) return struct.pack(">c1Bi8", HEAD, INT64, due) end
+
+---@param due integer
+---@param extras? Extras
+---@param route Route
+---@param arguments string Packed.
+function records.pack(due, extras, route, arguments)
+  local fields = cmsgpack.pack(extras, route.priority, route.queue, route.task)
+  return records.head(due) .. fields .. arguments
+end
+
+---@param record string
+function records.has_extras(record) return string.byte(record, EXTRAS_AT) ~= NIL_BYTE end
+
+--- A state without its last value, the result.
+---@param location Location
+function records.state_head(location, attempts, started, finished, history)
+  return HEAD .. cmsgpack.pack(location, attempts, started, finished, history)
+end
+
+---@param state string
+---@return Location location
+---@return integer attempts
+---@return integer? started
+---@return integer? finished
+---@return History? history
+function records.parse_state(state)
+  local _, location, attempts, started, finished, history = cmsgpack.unpack_limit(state, 5, #HEAD)
+  return location, attempts, started, finished, history
+end
+
+--- Gives the job this record, and returns the due time in it.
+---@param job Job
+---@param record string
+function records.set_record(job, record)
+  local _, due, extras, priority, queue, task = cmsgpack.unpack_limit(record, 5, #HEAD)
+  extras = extras or NO_EXTRAS
+  job.record, job.extras, job.priority, job.queue, job.task = record, extras, priority, queue, task
+  job.run = extras.run and records.parse_run(extras.run)
+  local limit = job.history.limit or extras.limit
+  job.limit = limit and records.parse_limit(limit)
+  return due
+end
+
+---@param id string
+---@param record string
+---@param state? string|false
+---@return Job
+function records.parse(id, record, state)
+  local location, attempts, started, finished, history = nil, 0, nil, nil, nil
+  if state then
+    location, attempts, started, finished, history = records.parse_state(state)
+  end
+  -- Naming every field here spares the table from growing.
+  ---@type Job
+  local job = {
+    id = id,
+    record = record,
+    extras = NO_EXTRAS,
+    priority = 0,
+    queue = "",
+    task = "",
+    location = location,
+    attempts = attempts,
+    started = started,
+    finished = finished,
+    history = history or { due = nil, failures = 0, crashes = 0 },
+  }
+  local due = records.set_record(job, record)
+  history = job.history
+  if not history.due then
+    history.due, history.failures, history.crashes = due, 0, 0
+  end
+  job.location = location or job.limit and "limit" or "lane"
+  return job
+end
+
+--- A job that is not stored yet. `location.add` stores it.
+---@param id string
+---@param record string
+function records.new(id, record)
+  local job = records.parse(id, record)
+  job.location = nil
+  return job
+end
+
+--- The same, for a job that a script makes.
+---@param tx Transaction
+---@param record string
+function records.create(tx, record)
+  return records.new(records.id(transaction.reserve_numbers(tx, 1)), record)
+end
+
+--- Reads many jobs without parsing them. What is missing is false.
+---@param tx Transaction
+---@param ids string[]
+---@return (string|false)[] records
+---@return (string|false)[] states
+function records.read(tx, ids)
+  local keys = tx.keys
+  batches.flush(tx, keys.jobs)
+  batches.flush(tx, keys.states)
+  return call("HMGET", keys.jobs, unpack(ids)), call("HMGET", keys.states, unpack(ids))
+end
+
+---@param tx Transaction
+---@param id string
+---@return Job?
+function records.load(tx, id)
+  local found, states = records.read(tx, { id })
+  local record, state = unpack(found), unpack(states)
+  return record and records.parse(id, record, state) or nil
+end
+
+---@param job Job
+---@param result? string Packed.
+function records.pack_state(job, result)
+  return records.state_head(job.location, job.attempts, job.started, job.finished, job.history)
+    .. (result or packing.NIL)
+end
+
+---@param tx Transaction
+---@param job Job
+function records.save_record(tx, job) batches.write(tx, "HSET", tx.keys.jobs, job.id, job.record) end
+
+---@param tx Transaction
+---@param id string
+---@param state string
+function records.write_state(tx, id, state) batches.write(tx, "HSET", tx.keys.states, id, state) end
+
+---@param tx Transaction
+---@param job Job
+function records.save_state(tx, job) records.write_state(tx, job.id, records.pack_state(job)) end
+
+---@param tx Transaction
+---@param ids string[]
+function records.erase(tx, ids)
+  local keys = tx.keys
+  for _, key in ipairs({ keys.jobs, keys.states, keys.errors, keys.payloads, keys.results }) do
+    batches.flush(tx, key)
+    call("HDEL", key, unpack(ids))
+  end
+end
+
+--- The first problem and the newest ones are kept.
+---@param tx Transaction
+---@param job Job
+---@param problem Problem
+function records.add_problem(tx, job, problem)
+  local stored = call("HGET", tx.keys.errors, job.id)
+  local problems = stored and cmsgpack.unpack(stored) or {}
+  if #problems >= ERRORS_KEPT then table.remove(problems, 2) end
+  problems[#problems + 1] = problem
+  call("HSET", tx.keys.errors, job.id, cmsgpack.pack(problems))
+  job.problem = problem
+end
+
+return records

@@ -1,0 +1,116 @@
+--- The top of the library. It runs one command in a transaction, and connects the layers: it hands
+--- the lower ones those functions of the higher ones that they call.
+--- A higher module is required when it is first needed. Under EVALSHA each call builds its modules
+--- anew, and so a plain job pays for no feature.
+local agenda = require("runtime.agenda")
+local errors = require("runtime.errors")
+local finish = require("jobs.finish")
+local location = require("jobs.location")
+local receipts = require("runtime.receipts")
+local transaction = require("runtime.transaction")
+
+-- stylua: ignore
+agenda.handlers = {
+  event = agenda.resume_waiters,
+  ended = finish.tell_again,
+  queue = function(tx, name) return require("jobs.pausing").relist(tx, name) end,
+  limit = function(tx, key) return require("flow.limits").admit(tx, key) end,
+  backlog = function(tx, key) return require("flow.limits").come_due(tx, key) end,
+  limits = function(tx, name) return require("flow.limits").review(tx, name) end,
+  children = function(tx, name) return require("flow.dependencies").tell_children(tx, name) end,
+  unfinished_enqueue = function(tx, id) return require("flow.dependencies").abandon(tx, id) end,
+  rule = function(tx, id) return require("rules.firing").tend(tx, id) end,
+  rewrite = function(tx, id) return require("rules.definitions").rewrite_runs(tx, id) end,
+  group = function(tx, id) return require("rules.barrier").advance(tx, id) end,
+  pass = function(tx, id) return require("rules.passes").go_on(tx, id) end,
+  unfinished_start = function(tx, id) return require("rules.passes").discard(tx, id) end,
+  owner = function(tx, id) return require("workers.declarations").elect(tx, id) end,
+  recovery = function(tx, name) return require("workers.recovery").go_on(tx, name) end,
+  suspect = function(tx, id) return require("workers.starting").give_up_on_suspect(tx, id) end,
+}
+
+finish.listeners = {
+  {
+    name = "key",
+    applies = function(job) return job.extras.key end,
+    tell = function(tx, job) require("flow.unique").free(tx, job) end,
+  },
+  {
+    name = "children",
+    applies = function(job) return job.history.has_dependents end,
+    tell = function(tx, job) require("flow.dependencies").parent_ended(tx, job) end,
+  },
+  {
+    name = "rule",
+    applies = function(job) return job.run and not job.run.group_id end,
+    tell = function(tx, job) require("rules.firing").run_ended(tx, job) end,
+  },
+  {
+    name = "group",
+    applies = function(job) return job.run and job.run.group_id end,
+    tell = function(tx, job) require("rules.barrier").run_ended(tx, job) end,
+  },
+  {
+    name = "on_failure",
+    applies = function(job) return job.location == "failed" or job.location == "expired" end,
+    tell = finish.enqueue_on_failure,
+  },
+}
+
+function location.limits() return require("flow.limits") end
+
+---@class Answer The reply of most commands that change something. Each says which fields it uses.
+---@field refusal? string A word for why nothing was changed.
+---@field unfinished? string An agenda item that the client is to `work_on` until it is done.
+---@field must_repeat? boolean The client is to send the command again, after the rest.
+---@field missing_timetables? string[] The client is to fill them.
+---@field cycle? string[]
+---@field job_id? string
+---@field rule_id? string
+---@field group_id? string
+---@field status? string
+
+local EMPTY_MAP = "\128"
+
+--- A command gets the request and the blobs. It returns a table, or a reply that it has packed.
+---@return string reply
+local function run_command(tx, name, request, blobs)
+  local reply = require("commands." .. name)(tx, cmsgpack.unpack(request), blobs)
+  if not tx.summary.migration then agenda.work(tx) end
+  if type(reply) == "string" then return reply end
+  return next(reply) and cmsgpack.pack(reply) or EMPTY_MAP
+end
+
+---@param tx Transaction
+local function check_format(tx, name)
+  local format = tx.format or transaction.FORMAT
+  if format > transaction.FORMAT then
+    return redis.error_reply("FORMAT " .. format .. " " .. transaction.FORMAT)
+  end
+  if (format < transaction.FORMAT or tx.summary.migration) and name ~= "migrate" then
+    return redis.error_reply("MIGRATE the data is in an older format")
+  end
+end
+
+--- `keys` has the namespace's key `meta`, and one that never exists: declaring that one makes a
+--- cluster answer TRYAGAIN during a slot migration, before the script has begun.
+--- `args` has the command's name, a ticket or nothing, the packed request, and then any blobs.
+---@param keys string[]
+---@param args string[]
+---@param is_read_only boolean
+return function(keys, args, is_read_only)
+  local name, packed_ticket, request =
+    table.remove(args, 1), table.remove(args, 1), table.remove(args, 1)
+  local tx = transaction.begin((unpack(keys)))
+  local ticket = packed_ticket ~= "" and receipts.parse_ticket(packed_ticket)
+  local early_reply = check_format(tx, name) or ticket and receipts.check(tx, ticket)
+  if early_reply then return early_reply end
+
+  local is_done, reply = errors.try(run_command, tx, name, request, args)
+  local problem = not is_read_only and transaction.commit(tx)
+  if problem or not is_done then
+    return redis.error_reply("SCRIPT " .. (is_done and problem or reply))
+  end
+  if ticket and tx.format then receipts.store(tx, ticket, reply) end
+  return reply
+end

@@ -1,0 +1,139 @@
+--- Making, changing and deleting rules.
+local agenda = require("runtime.agenda")
+local cancelling = require("flow.cancelling")
+local collections = require("runtime.collections")
+local coverage = require("rules.coverage")
+local gaps = require("rules.gaps")
+local groups = require("rules.groups")
+local location = require("jobs.location")
+local manual = require("rules.manual")
+local records = require("jobs.records")
+local rules = require("rules.rules")
+local runs = require("rules.runs")
+local transaction = require("runtime.transaction")
+
+local definitions = {}
+
+local REWRITE_BATCH = 50
+
+--- The agenda item that writes a changed rule's queued runs anew.
+---@param id string
+function definitions.rewrite_item(id) return agenda.item("rewrite", id) end
+
+--- The agenda item that picks whose declaration of the rule holds (see workers.declarations).
+---@param id string
+function definitions.owner_item(id) return agenda.item("owner", id) end
+
+local function has_same_windows(a, b)
+  return a.every == b.every and a.cron == b.cron and a.tz == b.tz and a.live == b.live
+end
+
+--- Stores a definition, and keeps the rule's pause, gaps and history.
+---@param tx Transaction
+---@param new Rule
+---@return Rule stored
+function definitions.define(tx, new)
+  local old = rules.get(tx, new.id)
+  if old and old.packed == new.packed then return old end
+  if old and not has_same_windows(old, new) then coverage.close_schedule(tx, old) end
+  rules.store(tx, new)
+  if old then agenda.start_steps(tx, definitions.rewrite_item(new.id), {}) end
+  rules.note_change(tx, new)
+  return new
+end
+
+--- Stores a rule if it is missing, and does not fire it until a worker declares it.
+---@param tx Transaction
+---@param new Rule
+function definitions.define_dormant(tx, new)
+  if not rules.get(tx, new.id) then
+    rules.state(tx, definitions.define(tx, new)).is_dormant = true
+  end
+end
+
+---@param tx Transaction
+---@param rule Rule
+---@param owner_id? string The worker whose declaration holds. Nil for a rule made at run time.
+function definitions.set_owner(tx, rule, owner_id)
+  local state = rules.state(tx, rule)
+  if state.is_dormant then
+    state.cursor, state.is_dormant = tx.now, nil
+    agenda.soon(tx, rules.item(rule.id))
+  end
+  state.owner, state.unowned_at, state.ignored_since = owner_id, nil, nil
+  if state.is_undeclared then agenda.soon(tx, definitions.owner_item(rule.id)) end
+end
+
+--- The ids of the rule's live runs and backfill runs that sort after this id, in order.
+local function open_runs_after(tx, rule, after)
+  local ids = {}
+  local function collect(open_runs)
+    for _, run in ipairs(open_runs) do
+      if run.job_id > after then ids[#ids + 1] = run.job_id end
+    end
+  end
+  collect(rules.state(tx, rule).live_runs)
+  for _, backfill in pairs(groups.of_rule(tx, rule.id)) do
+    collect(backfill.open_runs)
+  end
+  table.sort(ids)
+  return ids
+end
+
+local function rewrite_run(tx, id)
+  local job = records.load(tx, id)
+  if job and location.is_queued(job) then
+    local lane_kind = job.history.lane_kind == "unknown" and "unknown" or nil
+    runs.requeue(tx, job, { lane_kind = lane_kind, is_retrying = job.history.is_retrying })
+  end
+  return transaction.spend(tx, 2)
+end
+
+--- Rewrites the rule's live runs and backfill runs, and then its manual ones.
+---@type Handler
+function definitions.rewrite_runs(tx, id)
+  return agenda.step(tx, definitions.rewrite_item(id), function(cursor)
+    local rule = rules.get(tx, id)
+    if not rule then return nil end
+    for _, job_id in ipairs(cursor.scan and {} or open_runs_after(tx, rule, cursor.after or "")) do
+      cursor.after = job_id
+      if not rewrite_run(tx, job_id) then return tx.now end
+    end
+    local found
+    found, cursor.scan = collections.scan("ZSCAN", manual.key(tx, rule), cursor.scan, REWRITE_BATCH)
+    for job_id in collections.pairs(found) do
+      rewrite_run(tx, job_id)
+    end
+    return cursor.scan and tx.now
+  end)
+end
+
+--- Takes one of the rule's unfinished runs off it, and returns its id.
+local function pop_run(tx, rule)
+  local live = table.remove(rules.state(tx, rule).live_runs)
+  if live then return live.job_id end
+  local id = unpack(manual.first(tx, rule, 1))
+  if id then manual.remove(tx, rule, id) end
+  return id
+end
+
+--- Cancels the rule's queued runs, and then removes it.
+---@param tx Transaction
+---@param rule Rule
+---@return boolean is_done False if it has runs left for another call.
+function definitions.delete(tx, rule)
+  rules.note_change(tx, rule)
+  local id = pop_run(tx, rule)
+  while id do
+    local job = records.load(tx, id)
+    if job and location.is_queued(job) then cancelling.cancel(tx, job) end
+    if not transaction.spend(tx, 2) then return false end
+    id = pop_run(tx, rule)
+  end
+  rules.erase(tx, rule.id)
+  gaps.erase(tx, rule.id)
+  agenda.schedule(tx, definitions.owner_item(rule.id), nil)
+  return true
+end
+
+return definitions

@@ -1,0 +1,63 @@
+--- A run is a job that covers one window of a rule. It is live, manual or part of a backfill.
+local location = require("jobs.location")
+local records = require("jobs.records")
+local rules = require("rules.rules")
+
+local runs = {}
+
+---@param rule Rule
+---@param run Run
+local function pack(rule, run, due)
+  local expires = not run.group_id and rule.expires or nil
+  return records.pack(due, { run = records.stored_run(run), expires = expires }, rule, rule.params)
+end
+
+--- The caller adds the job to its location.
+---@param tx Transaction
+---@param rule Rule
+---@param run Run
+---@param due integer
+function runs.create(tx, rule, run, due) return records.create(tx, pack(rule, run, due)) end
+
+--- A window of the rule that is not part of a backfill.
+---@param rule Rule
+---@return Run
+function runs.of_window(rule, from, to)
+  return {
+    rule_id = rule.id,
+    window_start = from,
+    window_end = to,
+    group_id = false,
+    position = false,
+    tz = rule.tz,
+  }
+end
+
+--- Queues a run again, with its rule's current task, queue and params.
+---@param tx Transaction
+---@param job Job
+---@param change Change
+function runs.requeue(tx, job, change)
+  local run = job.run --[[@as Run]]
+  local rule = rules.get(tx, run.rule_id)
+  if rule then
+    change.record = pack(rule, run, change.due or job.history.due)
+    if rule.task ~= job.task and change.lane_kind == "unknown" then change.lane_kind = nil end
+  end
+  location.move(tx, job, "queued", change)
+end
+
+--- Returns whether the job was in the list.
+---@param open_runs OpenRun[]
+---@param job_id string
+function runs.remove(open_runs, job_id)
+  for at, run in ipairs(open_runs) do
+    if run.job_id == job_id then
+      table.remove(open_runs, at)
+      return true
+    end
+  end
+  return false
+end
+
+return runs

@@ -1,0 +1,102 @@
+--- The jobs that one exchange hands to its worker.
+local claims = require("jobs.claims")
+local faults = require("runtime.faults")
+local packing = require("runtime.packing")
+local records = require("jobs.records")
+local schedule = require("jobs.schedule")
+local transaction = require("runtime.transaction")
+
+local call = redis.call
+local batch = {}
+
+---@class Batch
+---@field ids string[]
+---@field records string[]
+---@field states? table<string, string> Of the jobs that have a past.
+---@field aged? string[] Those that a lower priority got for having been passed over.
+---@field damaged? string[] Ids whose record is gone.
+
+---@return Batch
+function batch.new() return { ids = {}, records = {} } end
+
+---@param jobs Batch
+---@param state? string|false
+function batch.add(jobs, id, record, state)
+  local count = #jobs.ids + 1
+  jobs.ids[count], jobs.records[count] = id, record
+  if state then
+    jobs.states = jobs.states or {}
+    jobs.states[id] = state
+  end
+end
+
+--- For jobs that the worker has already.
+---@param tx Transaction
+---@param jobs Batch
+---@param ids string[]
+function batch.add_running(tx, jobs, ids)
+  for _, id in ipairs(ids) do
+    local job = records.load(tx, id)
+    if job then batch.add(jobs, id, job.record, records.pack_state(job)) end
+  end
+end
+
+local function start_with_checks(tx, jobs, worker, lane, id, record, state)
+  local job ---@type Job?
+  local is_done, result = faults.contain(tx, id, function()
+    job = records.parse(id, record, state)
+    job.is_taken = true
+    return require("workers.starting").start(tx, worker, job)
+  end)
+  transaction.spend(tx, 0.5)
+  if is_done and result then
+    batch.add(jobs, id, record, state)
+  elseif not is_done and (not job or job.is_taken) then
+    -- It has left the stream and gone nowhere, so it goes back into its lane for later.
+    schedule.add(tx, lane, { result, id }, result)
+  end
+end
+
+--- What `location.move` does, for plain jobs. They share one state, and a command for each key.
+---@param worker Worker
+---@param lane Lane
+---@param ids string[]
+local function start_plain(tx, worker, lane, ids)
+  local history = { worker = worker.id, claimed_at = tx.now, claimed_from = lane.queue }
+  local state, fields = records.state_head("running", 0, nil, nil, history) .. packing.NIL, {}
+  for i = 1, #ids do
+    fields[2 * i - 1], fields[2 * i] = ids[i], state
+  end
+  call("HSET", tx.keys.states, unpack(fields))
+  call("SADD", claims.key(tx, worker.id), unpack(ids))
+  claims.count(tx, lane.queue, #ids)
+end
+
+--- Starts up to `count` of the lane's jobs, and returns how many.
+---@param tx Transaction
+---@param jobs Batch
+---@param worker Worker
+---@param lane Lane
+---@param count integer
+function batch.claim(tx, jobs, worker, lane, count)
+  local ids, before = schedule.take(tx, lane, count), #jobs.ids
+  if #ids == 0 then return 0 end
+  local found, states = records.read(tx, ids)
+  local plain, has_extras, add = {}, records.has_extras, batch.add
+  for i = 1, #ids do
+    local id, record = ids[i], found[i]
+    if not record then
+      jobs.damaged = jobs.damaged or {}
+      table.insert(jobs.damaged, id)
+    elseif states[i] or has_extras(record) then
+      start_with_checks(tx, jobs, worker, lane, id, record, states[i])
+    else
+      plain[#plain + 1] = id
+      add(jobs, id, record)
+    end
+  end
+  if #plain > 0 then start_plain(tx, worker, lane, plain) end
+  return #jobs.ids - before
+end
+
+return batch

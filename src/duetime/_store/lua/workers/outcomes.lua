@@ -1,0 +1,102 @@
+--- What else a worker reports about its jobs. A report on one it does not hold changes nothing.
+local claims = require("jobs.claims")
+local faults = require("runtime.faults")
+local finish = require("jobs.finish")
+local lanes = require("jobs.lanes")
+local records = require("jobs.records")
+local requeueing = require("workers.requeueing")
+local transaction = require("runtime.transaction")
+
+local outcomes = {}
+
+---@alias Verb
+---| "again" # It failed, and is retried in the same slot.
+---| "retry" # It failed, and is retried later.
+---| "fail" # It failed for good.
+---| "snooze" # It goes on later, and has used no attempt.
+---| "release" # It was stopped, by a shutdown or a cancel.
+---| "decline" # It was not started, because of a shutdown.
+---| "park" # It was not started, because the worker does not know its task.
+---| "limit" # It was not started, because it needs the permit of `limit`.
+---| "progress" # It is still running.
+
+---@class Outcome
+---@field job_id string
+---@field verb Verb
+---@field error? Problem
+---@field due_kind? "a"|"d"
+---@field due_millis? integer
+---@field limit? table
+---@field progress? number[]
+
+local NOT_STARTED = { decline = true, park = true, limit = true }
+
+---@param job Job
+local function may_retry_in_its_slot(tx, job)
+  local is_held_back = job.limit or job.history.cancelled or lanes.is_paused(tx, job.queue)
+  return not is_held_back and requeueing.group_status(tx, job) ~= "paused"
+end
+
+---@param job Job
+---@param outcome Outcome
+---@return Change
+local function change_for(tx, job, outcome)
+  local verb = outcome.verb
+  if verb == "park" then return { lane_kind = "unknown" } end
+  if verb == "release" or NOT_STARTED[verb] then
+    return { lane_kind = "returned", limit = outcome.limit }
+  end
+  job.history.crashes = 0 -- it has run without harm, so it is no longer a suspect
+  -- One that needs a new permit, or has been paused, keeps its due time and so its turn.
+  local due = verb ~= "again"
+    and records.due_time(tx, outcome.due_kind or "d", outcome.due_millis or 0)
+  return { due = due or nil, is_retrying = outcome.error and true }
+end
+
+--- Returns the job if the worker is to run it again at once.
+---@param worker Worker
+---@param outcome Outcome
+---@return Job?
+local function settle(tx, worker, outcome)
+  local job, verb = records.load(tx, outcome.job_id), outcome.verb
+  if not (job and claims.is_held_by(job, worker.id)) then return nil end
+  local history = job.history
+  if verb == "progress" then
+    history.progress = outcome.progress
+    return records.save_state(tx, job)
+  end
+
+  if not NOT_STARTED[verb] then job.started = history.claimed_at end
+  if outcome.error then
+    job.attempts, history.failures = job.attempts + 1, history.failures + 1
+    records.add_problem(tx, job, outcome.error)
+  elseif verb == "release" and history.cancelled then
+    job.attempts = job.attempts + 1
+  end
+  if verb == "again" and may_retry_in_its_slot(tx, job) then
+    history.due, history.claimed_at = tx.now, tx.now
+    records.save_state(tx, job)
+    return job
+  elseif verb == "fail" and not history.cancelled then
+    finish.job(tx, job, "failed")
+  else
+    requeueing.requeue(tx, job, change_for(tx, job, outcome))
+  end
+end
+
+--- Returns the jobs that the worker is to run again at once.
+---@param tx Transaction
+---@param worker Worker
+---@param reported Outcome[]
+---@return Job[]
+function outcomes.record(tx, worker, reported)
+  local kept = {}
+  for _, outcome in ipairs(reported) do
+    local is_done, job = faults.contain(tx, outcome.job_id, settle, worker, outcome)
+    kept[#kept + 1] = is_done and job or nil
+    transaction.spend(tx)
+  end
+  return kept
+end
+
+return outcomes

@@ -1,0 +1,113 @@
+--- Stored workers. Each is one process, and exists for as long as it has a lease.
+local indexes = require("jobs.indexes")
+local transaction = require("runtime.transaction")
+
+local call = redis.call
+local workers = {}
+
+--- An "isolated" worker is a supervised process that runs one suspect.
+---@alias WorkerKind "supervised"|"unsupervised"|"isolated"
+
+---@class Worker What an exchange needs of it.
+---@field id string
+---@field key string
+---@field kind WorkerKind
+---@field queues? string[] Nil if it serves every queue.
+---@field exchange integer The number of its last exchange.
+---@field passed_over integer Its claims since one went to a lower priority that was waiting.
+---@field has_cancels boolean
+
+---@class Profile What a worker says about itself when it joins, and when that was.
+---@field id string
+---@field kind WorkerKind
+---@field queues? string[]
+---@field lease integer
+---@field supervisor string
+---@field joined_at integer
+---@field born_at integer When its supervisor began, in real time.
+
+local EVERY_QUEUE = { indexes.EVERY_QUEUE }
+
+---@param tx Transaction
+---@param id string
+---@return Worker?
+function workers.load(tx, id)
+  local key = tx.keys.worker .. id
+  local kind, queues, exchange, passed_over, has_cancels =
+    unpack(call("HMGET", key, "kind", "queues", "exchange", "passed_over", "has_cancels"))
+  if not kind then return nil end
+  return {
+    id = id,
+    key = key,
+    kind = kind,
+    queues = queues and cmsgpack.unpack(queues) or nil,
+    exchange = exchange + 0,
+    passed_over = passed_over + 0,
+    has_cancels = has_cancels ~= false,
+  }
+end
+
+---@param tx Transaction
+---@param id string
+---@return Profile?
+function workers.profile(tx, id)
+  local packed = call("HGET", tx.keys.worker .. id, "profile")
+  return packed and cmsgpack.unpack(packed) or nil
+end
+
+--- Every worker's. It grows with the fleet, so no job may pay for it.
+---@param tx Transaction
+---@return Profile[]
+function workers.profiles(tx)
+  local all = transaction.cache(tx, "profiles")
+  if #all == 0 then
+    for _, id in ipairs(call("ZRANGE", tx.keys.leases, "0", "-1")) do
+      all[#all + 1] = workers.profile(tx, id)
+    end
+  end
+  return all
+end
+
+---@param tx Transaction
+---@param profile Profile
+---@param exchange integer The number of its last exchange.
+function workers.store(tx, profile, exchange)
+  local key = tx.keys.worker .. profile.id
+  call("HSET", key, "profile", cmsgpack.pack(profile), "kind", profile.kind)
+  call("HSET", key, "exchange", string.format("%d", exchange), "passed_over", "0")
+  if profile.queues then call("HSET", key, "queues", cmsgpack.pack(profile.queues)) end
+end
+
+---@param tx Transaction
+---@param profile Profile
+function workers.renew(tx, profile)
+  call("ZADD", tx.keys.leases, tx.real_now + profile.lease, profile.id)
+  call("HDEL", tx.keys.worker .. profile.id, "spared")
+end
+
+--- The scopes of the indexes that it reads (see jobs.indexes).
+---@param worker Worker
+function workers.scopes(worker) return worker.queues or EVERY_QUEUE end
+
+---@param worker Worker|Profile
+---@param queue string
+function workers.serves(worker, queue)
+  if not worker.queues then return true end
+  for _, name in ipairs(worker.queues) do
+    if name == queue then return true end
+  end
+  return false
+end
+
+---@param tx Transaction
+---@param worker Worker
+---@param task string
+function workers.knows(tx, worker, task)
+  local known, field = transaction.cache(tx, "known_tasks"), worker.id .. task
+  if known[field] == nil then
+    known[field] = call("SISMEMBER", worker.key .. ":tasks", task) == 1
+  end
+  return known[field]
+end
+
+return workers

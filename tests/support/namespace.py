@@ -1,0 +1,78 @@
+"""What a namespace stores, read past the product."""
+
+from support.audit import Audit
+
+_READS = {
+    b"hash": lambda client, key: client.hgetall(key),
+    b"set": lambda client, key: client.smembers(key),
+    b"zset": lambda client, key: client.zrange(key, 0, -1, withscores=True),
+    b"stream": lambda client, key: client.xrange(key),
+    b"list": lambda client, key: client.lrange(key, 0, -1),
+    b"string": lambda client, key: client.get(key),
+    b"none": lambda client, key: client.lrange(key, 0, -1),
+}
+
+
+def _text(raw):
+    return raw.decode(errors="replace")
+
+
+def _tidy(kind, reply):
+    """A hash or a sorted set becomes a dict by text, and the others a list."""
+    if kind in (b"hash", b"zset"):
+        return {_text(name): value for name, value in dict(reply).items()}
+    if kind == b"stream":
+        return [_text(each[b"j"]) if b"j" in each else each[b"e"] for _, each in reply]
+    return [reply] if kind == b"string" else [*map(_text, reply)] if kind == b"set" else reply
+
+
+class Namespace:
+    def __init__(self, client, name):
+        self.client, self.prefix = client, f"duetime:{{{name}}}:"
+
+    def names(self):
+        return {
+            key.decode().removeprefix(self.prefix) for key in self.client.keys(f"{self.prefix}*")
+        }
+
+    def _each(self, names, ask):
+        pipeline = self.client.pipeline(transaction=False)
+        for name in names:
+            ask(pipeline, self.prefix + name)
+        return dict(zip(names, pipeline.execute(), strict=True))
+
+    def contents(self, names=None):
+        names = list(self.names() if names is None else names)
+        kinds = self._each(names, lambda client, key: client.type(key))
+        replies = self._each(
+            names, lambda client, key: _READS[kinds[key.removeprefix(self.prefix)]](client, key)
+        )
+        return {name: _tidy(kinds[name], reply) for name, reply in replies.items()}
+
+    def members(self, name):
+        return list(self.contents([name])[name])
+
+    def sizes(self):
+        return {name: len(members) for name, members in self.contents().items()}
+
+    def audit(self):
+        contents = self.contents()
+        assert set(self._each(list(contents), lambda client, key: client.ttl(key)).values()) <= {-1}
+        Audit(contents).run()
+
+    def logged(self):
+        return Audit(self.contents(name for name in self.names() if name.startswith("log:"))).logged
+
+    def snapshot(self):
+        return self._each(list(self.names()), lambda client, key: client.dump(key))
+
+    def roll_back(self, snapshot):
+        """Loses the writes since the snapshot, as a failover does."""
+        self._each(list(self.names()), lambda client, key: client.unlink(key))
+        for name, dumped in snapshot.items():
+            self.client.restore(self.prefix + name, 0, dumped)
+
+    def end_lease(self, worker_id):
+        """The next upkeep gives the worker up, however long the server has been silent."""
+        if self.client.zadd(self.prefix + "leases", {worker_id: 0}, xx=True, ch=True):
+            self.client.hset(f"{self.prefix}worker:{worker_id}", "spared", 100)
