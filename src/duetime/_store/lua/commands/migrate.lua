@@ -16,6 +16,7 @@ return function(tx)
       migration = format_1.STEPS[migration.step + 1] and { step = migration.step + 1, cursor = {} }
       tx.summary.migration = migration
     end
+    transaction.flush(tx) -- the next step reads the keys themselves
   end
   return { must_repeat = migration ~= nil }
 end

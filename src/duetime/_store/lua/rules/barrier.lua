@@ -220,8 +220,8 @@ end
 ---@param job Job
 function barrier.run_ended(tx, job)
   local run = job.run --[[@as Run]]
-  local group, position = groups.load(tx, assert(run.group_id)), assert(run.position)
-  if not group then return end
+  local group, position = run.group_id and groups.load(tx, run.group_id), run.position
+  if not (group and position) then return end
   local head, backfill = group.head, groups.backfill(tx, group, position)
   if not runs.remove(backfill.open_runs, job.id) then return end
   head.open_runs = head.open_runs - 1
