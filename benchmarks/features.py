@@ -27,7 +27,7 @@ LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def _put_rules(app: App, count: int, task: str = "nothing", live: bool = False) -> None:
-    known = app._registry.tasks.get(task) or app.task(name=task)(lambda: None)
+    known = app._core.registry.tasks.get(task) or app.task(name=task)(lambda: None)
     for number in range(count):
         app.rules.put(str(number), task=known, every="1m", live=live)
 
@@ -132,12 +132,12 @@ def firing_cost() -> Figures:
     for rules, minutes in [(1000, 5), (100_000, 2)]:
         with open_cell(DUETIME, DEFAULT) as cell:
             app = App(cell.url)
-            app._link.run(set_clock(0))
+            app._core.store.run(set_clock(0))
             _put_rules(app, rules, live=True)
             _start_idle_worker(cell)
             before = sum(_cpu_seconds(cell))
             for minute in range(1, minutes + 1):
-                app._link.run(set_clock(minute * 60_000))
+                app._core.store.run(set_clock(minute * 60_000))
                 while _completed(app) < rules * minute:
                     time.sleep(0.25)
             figures[f"firing_us_{rules}"] = (

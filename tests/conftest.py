@@ -103,12 +103,12 @@ class Clock:
     """Stops the clock that the scripts read."""
 
     def __init__(self, app):
-        self._link = app._link
+        self._store = app._core.store
         self.set("2027-01-04T00:00:00Z")
 
     def set(self, instant):
         millis = instant_millis(instant, "instant")
-        self._link.run(set_clock(millis))
+        self._store.run(set_clock(millis))
         self.now = to_datetime(millis)
 
     def advance(self, duration):

@@ -32,7 +32,7 @@ def test_no_job_starts_early_on_the_real_clock(app, working):
         assert min(job.result(30) for job in jobs) >= 0
 
 
-def test_rings_wake_an_idle_worker_without_the_poll(app, working, monkeypatch):
+def test_wakeups_reach_an_idle_worker_without_the_poll(app, working, monkeypatch):
     monkeypatch.setattr(exchange, "POLL_SECONDS", 3600)
     task = app.task(name="t")(lambda: 1)
     app.rule(every="1d", id="r", name="r")(lambda: 1)
@@ -44,7 +44,7 @@ def test_rings_wake_an_idle_worker_without_the_poll(app, working, monkeypatch):
         assert group.join(30).status == "complete"
 
 
-def test_a_worker_that_fills_up_passes_the_ring_on(app, working, monkeypatch):
+def test_a_worker_that_fills_up_passes_the_wakeup_on(app, working, monkeypatch):
     monkeypatch.setattr(exchange, "POLL_SECONDS", 3600)
     together = threading.Barrier(3)
     meet = app.task(name="meet", retries=0)(lambda: together.wait(30))
@@ -54,8 +54,8 @@ def test_a_worker_that_fills_up_passes_the_ring_on(app, working, monkeypatch):
             assert sorted(job.result(30) for job in jobs) == [0, 1, 2]
 
 
-def test_the_poll_backs_a_lost_ring(app, working, monkeypatch):
-    monkeypatch.setattr(exchange.Doorbell, "arm", lambda self: None)
+def test_the_poll_backs_a_lost_wakeup(app, working, monkeypatch):
+    monkeypatch.setattr(exchange.WakeupListener, "arm", lambda self: None)
     task = app.task(name="t")(lambda: 1)
     with working(app):
         assert [task.enqueue().result(30) for _ in range(2)] == [1, 1]

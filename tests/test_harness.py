@@ -241,7 +241,7 @@ def test_echo(duetime_harness, number):
     job = echo.using(delay="1d").enqueue(number)
     t.advance("1d")
     assert (job.result(timeout=0), len(t.enqueued())) == (number, 1)
-    server = redis.from_url(app._link.target.address.url).info()["process_id"]
+    server = redis.from_url(app._core.store.target.address.url).info()["process_id"]
     pathlib.Path(f"{server}.pid").touch()
 """
 

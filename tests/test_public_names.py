@@ -25,7 +25,7 @@ def modules_loaded_by(code):
 @pytest.mark.parametrize("code", ["from duetime import *; App()", "import duetime.testing"])
 def test_the_library_loads_no_front_end(code):
     loaded = modules_loaded_by(code)
-    assert "duetime._client.app" in loaded
+    assert "duetime._app" in loaded
     front_ends = {"duetime._cli", "typer", "rich", "duetime.web", "starlette", "uvicorn", "jinja2"}
     assert not loaded & (front_ends | {"django", "pytest"})
 

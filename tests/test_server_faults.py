@@ -182,5 +182,5 @@ def test_a_step_of_the_servers_clock_costs_no_lease_and_saves_no_dead_worker(
 def test_a_late_copy_of_a_resync_changes_nothing(app):
     job, worker = app.enqueue("t"), HandWorker(app)
     worker.exchange()
-    app._link.run(exchange.resync(app.workers.list()[0].id, 1, []))
+    app._core.store.run(exchange.resync(app.workers.list()[0].id, 1, []))
     assert job.info().status == "running"

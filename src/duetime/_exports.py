@@ -1,6 +1,6 @@
 """The public names, which `duetime` loads on first use."""
 
-from duetime._client.app import App
+from duetime._app import App
 from duetime._client.context import JobContext, current
 from duetime._client.group import Group
 from duetime._client.job import Job

@@ -11,8 +11,8 @@ class HandWorker:
     def __init__(self, app, age=0, queues=None, kind="supervised"):
         options = check_worker_options(100, queues, "1h", 0)
         lineage = Lineage(new_worker_id(), new_lineage().began - age)
-        self._member = Member(app, options, new_worker_id(), kind, lineage)
-        self.id, self._run, self._number = self._member.id, app._link.run, 0
+        self._member = Member(app._core, options, new_worker_id(), kind, lineage)
+        self.id, self._run, self._number = self._member.id, app._core.store.run, 0
         self._run(self._member.join())
         self.held, self.loses_next_reply = {}, False
 

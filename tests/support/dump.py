@@ -47,7 +47,7 @@ def fill(app):
     """Returns the ids of what it made, by name."""
 
     def move_clock(time):
-        app._link.run(set_clock(instant_millis(f"2027-01-04T{time}Z", "time")))
+        app._core.store.run(set_clock(instant_millis(f"2027-01-04T{time}Z", "time")))
 
     move_clock("00:30")
     (echo, limited, window), worker = declare(app, []), HandWorker(app)

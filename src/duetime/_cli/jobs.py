@@ -113,7 +113,7 @@ def list_jobs(
 
 
 def _doubt_about(app: App, task: str | None) -> str:
-    if task is None or app._link.run(read_task(task)):
+    if task is None or app._core.store.run(read_task(task)):
         return ""
     return f" No worker has declared a task {task!r}. By default its name is module.function."
 

@@ -19,7 +19,7 @@ from duetime._store.backfills import GroupHead
 from duetime._store.requests import Operation, Page
 
 if TYPE_CHECKING:
-    from duetime._client.app import App
+    from duetime._client.core import Core
 
 
 class GroupOptions(TypedDict, total=False):
@@ -50,32 +50,32 @@ def _group_head(mode: str, options: GroupOptions) -> GroupHead:
 class Backfills:
     """A request is a list of items, each with a `rule_id` and a `start` and `end`, or `ranges`."""
 
-    def __init__(self, app: "App") -> None:
-        self._app = app
+    def __init__(self, core: "Core") -> None:
+        self._core = core
 
     def start(
         self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
     ) -> Group:
         """Run rules over past windows. The request is taken whole or not at all."""
-        return self._app._link.run(self._start(requests, mode, options))
+        return self._core.store.run(self._start(requests, mode, options))
 
     async def astart(
         self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
     ) -> Group:
         """The async twin of `start`."""
-        return await self._app._link.arun(self._start(requests, mode, options))
+        return await self._core.store.arun(self._start(requests, mode, options))
 
     def plan(
         self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
     ) -> dict[str, Schedule]:
         """The entries that `start` would give each rule. It starts nothing."""
-        return self._app._link.run(self._preview(requests, mode, options))
+        return self._core.store.run(self._preview(requests, mode, options))
 
     async def aplan(
         self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
     ) -> dict[str, Schedule]:
         """The async twin of `plan`."""
-        return await self._app._link.arun(self._preview(requests, mode, options))
+        return await self._core.store.arun(self._preview(requests, mode, options))
 
     def fill_gaps(
         self,
@@ -84,7 +84,7 @@ class Backfills:
         **options: Unpack[GroupOptions],
     ) -> Group | None:
         """Backfill the missed and failed gaps of these rules, or of all. None if there are none."""
-        return self._app._link.run(self._fill_gaps(rule_ids, mode, options))
+        return self._core.store.run(self._fill_gaps(rule_ids, mode, options))
 
     async def afill_gaps(
         self,
@@ -93,19 +93,19 @@ class Backfills:
         **options: Unpack[GroupOptions],
     ) -> Group | None:
         """The async twin of `fill_gaps`."""
-        return await self._app._link.arun(self._fill_gaps(rule_ids, mode, options))
+        return await self._core.store.arun(self._fill_gaps(rule_ids, mode, options))
 
     def get(self, group_id: str) -> Group:
         """The group with this id. Raises `NotFound` if there is none."""
-        return self._app._link.run(self._get(group_id))
+        return self._core.store.run(self._get(group_id))
 
     async def aget(self, group_id: str) -> Group:
         """The async twin of `get`."""
-        return await self._app._link.arun(self._get(group_id))
+        return await self._core.store.arun(self._get(group_id))
 
     def list(self) -> Listing[GroupInfo]:
         """The groups, newest first."""
-        return Listing(self._app._link, self._page)
+        return Listing(self._core.store, self._page)
 
     alist = list
 
@@ -115,7 +115,7 @@ class Backfills:
         """Also returns the rules that this app declares and the server lacks."""
         request, align = BackfillRequest(requests), check_flag(options.get("align", False), "align")
         now, stored = yield from rules.read_rules(request.rule_ids)
-        declared = self._app._registry.rules
+        declared = self._core.registry.rules
         new_rules = [
             declared[each] for each in request.rule_ids if each in declared and each not in stored
         ]
@@ -140,7 +140,7 @@ class Backfills:
     def _store(
         self, head: GroupHead, planned: Sequence[Planned], new_rules: Sequence[RuleDefinition]
     ) -> Operation[Group]:
-        group = Group(self._app, str(uuid.uuid4()))
+        group = Group(self._core, str(uuid.uuid4()))
         yield from backfills.start_group(group.id, head, planned, new_rules)
         return group
 
@@ -175,12 +175,12 @@ class Backfills:
     def _get(self, group_id: str | uuid.UUID) -> Operation[Group]:
         group_id = check_name(str(group_id), "group_id")
         yield from backfills.read_group(group_id, "head")
-        return Group(self._app, group_id)
+        return Group(self._core, group_id)
 
     def _page(self, cursor: str | None, size: int) -> Operation[Page[GroupInfo]]:
         page = yield from backfills.list_group_ids(cursor, size)
         infos = []
         for group_id in page.items:
             with suppress(NotFound):  # dropped meanwhile
-                infos.append((yield from Group(self._app, group_id)._info()))
+                infos.append((yield from Group(self._core, group_id)._info()))
         return Page(infos, page.cursor)

@@ -14,9 +14,10 @@ from duetime._model.options import JobOptions
 from duetime._model.signature import encode_by_name
 from duetime._store.enqueue import JobTemplate, read_task
 from duetime._store.requests import Operation
+from duetime._store.store import Store
 
 if TYPE_CHECKING:
-    from duetime._client.app import App
+    from duetime._client.core import Core
 
 # {"task", "args", "kwargs"}, and any option of `using`.
 NamedCall: TypeAlias = Mapping[str, Any]
@@ -28,19 +29,19 @@ _MOST_REMEMBERED = 1000
 
 
 class ByName:
-    def __init__(self, app: "App") -> None:
-        self._app = app
-        self._published: dict[str, tuple[float, JobTemplate]] = {}
+    def __init__(self, core: "Core") -> None:
+        self._core = core
+        self._published: dict[tuple[Store, str], tuple[float, JobTemplate]] = {}
 
     def template_of(self, name: object) -> Operation[JobTemplate]:
         """As this app declares the task, or else as workers have.
 
         A limit with `per` is left out. The worker applies it, once it has the typed arguments.
         """
-        name, defaults = check_name(name, "task"), self._app._defaults
-        if task := self._app._registry.tasks.get(name):
+        name, store, defaults = check_name(name, "task"), self._core.store, self._core.defaults
+        if task := self._core.registry.tasks.get(name):
             return JobTemplate(name, task._settings, None if task._limit_per else task._limit)
-        read_at, template = self._published.get(name, (0, None))
+        read_at, template = self._published.get((store, name), (0, None))
         if template and time.monotonic() < read_at + _FRESH_SECONDS:
             return template
         if not (declared := (yield from read_task(name))):
@@ -55,7 +56,7 @@ class ByName:
         template = JobTemplate(name, msgspec.structs.replace(defaults, **routing), limit)
         if len(self._published) >= _MOST_REMEMBERED:
             self._published.clear()
-        self._published[name] = (time.monotonic(), template)
+        self._published[store, name] = (time.monotonic(), template)
         return template
 
     def bind(self, template: JobTemplate, call: NamedCall) -> Call[Any]:
@@ -64,7 +65,7 @@ class ByName:
             template.task, () if args is None else args, {} if kwargs is None else kwargs
         )
         if _CALL_FIELDS.issuperset(call):
-            return make_call(self._app, template, payload, "")
+            return make_call(self._core, template, payload, "")
 
         check_known(call, _CALL_FIELDS | _OPTIONS, "an option of a job")
         options = {name: value for name, value in call.items() if name not in _CALL_FIELDS}
@@ -74,4 +75,4 @@ class ByName:
             if own.per and own.per not in (kwargs or ()):
                 raise InvalidInput(f"limit: by name, give {own.per!r} in kwargs.")
             value = value_text(call["kwargs"][own.per]) if own.per else ""
-        return make_call(self._app, JobTemplate(template.task, settings, limit), payload, value)
+        return make_call(self._core, JobTemplate(template.task, settings, limit), payload, value)

@@ -16,14 +16,14 @@ from duetime._store.backfills import StoredBackfill, StoredGroup, change_group, 
 from duetime._store.requests import Operation
 
 if TYPE_CHECKING:
-    from duetime._client.app import App
+    from duetime._client.core import Core
 
 
 class Group:
     """The backfills of one request."""
 
-    def __init__(self, app: "App", group_id: str) -> None:
-        self._app = app
+    def __init__(self, core: "Core", group_id: str) -> None:
+        self._core = core
         self.id = group_id
 
     def __repr__(self) -> str:
@@ -31,67 +31,67 @@ class Group:
 
     def info(self) -> GroupInfo:
         """The group as it is now."""
-        return self._app._link.run(self._info())
+        return self._core.store.run(self._info())
 
     async def ainfo(self) -> GroupInfo:
         """The async twin of `info`."""
-        return await self._app._link.arun(self._info())
+        return await self._core.store.arun(self._info())
 
     def join(self, timeout: Duration | None = None) -> GroupInfo:
         """Wait until the group is not running, and return its info."""
-        return self._app._link.run(self._join(timeout))
+        return self._core.store.run(self._join(timeout))
 
     async def ajoin(self, timeout: Duration | None = None) -> GroupInfo:
         """The async twin of `join`."""
-        return await self._app._link.arun(self._join(timeout))
+        return await self._core.store.arun(self._join(timeout))
 
     def schedule(self, rule_id: str) -> Schedule:
         """One rule's entries as they stand now, oldest first, each computed when it is read."""
-        return self._app._link.run(self._schedule(rule_id))
+        return self._core.store.run(self._schedule(rule_id))
 
     def aschedule(self, rule_id: str) -> Listing[Entry]:
         """The async twin of `schedule`."""
-        return whole(self._app._link, lambda: self._schedule(rule_id))
+        return whole(self._core.store, lambda: self._schedule(rule_id))
 
     def schedules(self, rule_ids: Sequence[str] | None = None) -> dict[str, Schedule]:
         """The entries of these rules, or of all, at one instant."""
-        return self._app._link.run(self._schedules(rule_ids))
+        return self._core.store.run(self._schedules(rule_ids))
 
     async def aschedules(self, rule_ids: Sequence[str] | None = None) -> dict[str, Schedule]:
         """The async twin of `schedules`."""
-        return await self._app._link.arun(self._schedules(rule_ids))
+        return await self._core.store.arun(self._schedules(rule_ids))
 
     def pause(self) -> None:
         """Start no more runs. Those that are running finish."""
-        self._app._link.run(change_group(self.id, "pause"))
+        self._core.store.run(change_group(self.id, "pause"))
 
     async def apause(self) -> None:
         """The async twin of `pause`."""
-        await self._app._link.arun(change_group(self.id, "pause"))
+        await self._core.store.arun(change_group(self.id, "pause"))
 
     def resume(self) -> None:
         """Go on, without the entries that have failed."""
-        self._app._link.run(change_group(self.id, "resume"))
+        self._core.store.run(change_group(self.id, "resume"))
 
     async def aresume(self) -> None:
         """The async twin of `resume`."""
-        await self._app._link.arun(change_group(self.id, "resume"))
+        await self._core.store.arun(change_group(self.id, "resume"))
 
     def retry(self) -> None:
         """Run the failed entries again, in order, and go on."""
-        self._app._link.run(change_group(self.id, "retry"))
+        self._core.store.run(change_group(self.id, "retry"))
 
     async def aretry(self) -> None:
         """The async twin of `retry`."""
-        await self._app._link.arun(change_group(self.id, "retry"))
+        await self._core.store.arun(change_group(self.id, "retry"))
 
     def cancel(self) -> None:
         """End the group, and cancel the runs that are running."""
-        self._app._link.run(change_group(self.id, "cancel"))
+        self._core.store.run(change_group(self.id, "cancel"))
 
     async def acancel(self) -> None:
         """The async twin of `cancel`."""
-        await self._app._link.arun(change_group(self.id, "cancel"))
+        await self._core.store.arun(change_group(self.id, "cancel"))
 
     def _info(self) -> Operation[GroupInfo]:
         group = yield from read_group(self.id, "backfills")
@@ -128,7 +128,7 @@ class Group:
         )
 
     def _join(self, timeout: Duration | None) -> Operation[GroupInfo]:
-        return wait_for(self._app, self._look_for_stop, timeout, f"backfill group {self.id}")
+        return wait_for(self._core, self._look_for_stop, timeout, f"backfill group {self.id}")
 
     def _look_for_stop(self) -> Operation[GroupInfo | None]:
         group = yield from read_group(self.id, "head")

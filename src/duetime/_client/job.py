@@ -16,7 +16,7 @@ from duetime._store.requests import Operation
 from duetime._store.stored import Extras, History
 
 if TYPE_CHECKING:
-    from duetime._client.app import App
+    from duetime._client.core import Core
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -35,10 +35,10 @@ _WAITING_FOR: dict[str | None, str] = {
 class Job(Generic[R_co]):
     """A job that the server has accepted. Keep its `id` to find it again."""
 
-    __slots__ = ("_app", "id")
+    __slots__ = ("_core", "id")
 
-    def __init__(self, app: "App", job_id: str) -> None:
-        self._app = app
+    def __init__(self, core: "Core", job_id: str) -> None:
+        self._core = core
         self.id = job_id
 
     def __repr__(self) -> str:
@@ -52,48 +52,48 @@ class Job(Generic[R_co]):
 
     def result(self, timeout: Duration | None = None) -> R_co:
         """Wait for the job and return its value. Raises `JobFailed` if it ends without one."""
-        return self._app._link.run(self._result(timeout))
+        return self._core.store.run(self._result(timeout))
 
     async def aresult(self, timeout: Duration | None = None) -> R_co:
         """The async twin of `result`."""
-        return await self._app._link.arun(self._result(timeout))
+        return await self._core.store.arun(self._result(timeout))
 
     def info(self) -> JobInfo:
         """The job as it is now."""
-        return self._app._link.run(self._info())
+        return self._core.store.run(self._info())
 
     async def ainfo(self) -> JobInfo:
         """The async twin of `info`."""
-        return await self._app._link.arun(self._info())
+        return await self._core.store.arun(self._info())
 
     def cancel(self) -> bool:
         """Cancel the job, and return False if it had already ended."""
-        return self._app._link.run(jobs.change_job("cancel", self.id))
+        return self._core.store.run(jobs.change_job("cancel", self.id))
 
     async def acancel(self) -> bool:
         """The async twin of `cancel`."""
-        return await self._app._link.arun(jobs.change_job("cancel", self.id))
+        return await self._core.store.arun(jobs.change_job("cancel", self.id))
 
     def retry(self) -> None:
         """Run a failed, cancelled or expired job again now, with all its retries."""
-        self._app._link.run(jobs.change_job("retry", self.id))
+        self._core.store.run(jobs.change_job("retry", self.id))
 
     async def aretry(self) -> None:
         """The async twin of `retry`."""
-        await self._app._link.arun(jobs.change_job("retry", self.id))
+        await self._core.store.arun(jobs.change_job("retry", self.id))
 
     def delete(self) -> None:
         """Remove a job that has ended, before retention does."""
-        self._app._link.run(jobs.change_job("delete", self.id))
+        self._core.store.run(jobs.change_job("delete", self.id))
 
     async def adelete(self) -> None:
         """The async twin of `delete`."""
-        await self._app._link.arun(jobs.change_job("delete", self.id))
+        await self._core.store.arun(jobs.change_job("delete", self.id))
 
     def _result(self, timeout: Duration | None) -> Operation[R_co]:
         try:
             (value,) = yield from wait_for(
-                self._app, self._look_for_result, timeout, f"job {self.id}"
+                self._core, self._look_for_result, timeout, f"job {self.id}"
             )
         except TimeoutError as error:
             info = yield from self._info()
@@ -110,7 +110,7 @@ class Job(Generic[R_co]):
             if info.finished_at and info.status != JobStatus.COMPLETE:
                 raise JobFailed(info)
             return None  # somebody has retried it meanwhile
-        task = self._app._registry.tasks.get(name)
+        task = self._core.registry.tasks.get(name)
         try:
             return ((task._signature.result if task else ANY).decode(state.result),)
         except Unfit as error:
@@ -119,13 +119,13 @@ class Job(Generic[R_co]):
             ) from error
 
     def _info(self) -> Operation[JobInfo]:
-        return describe(self._app, (yield from jobs.read_job(self.id)))
+        return describe(self._core, (yield from jobs.read_job(self.id)))
 
 
-def describe(app: "App", job: jobs.StoredJob) -> JobInfo:
+def describe(core: "Core", job: jobs.StoredJob) -> JobInfo:
     record, state = job.record, job.state
     extras, history = record.extras or _NO_EXTRAS, state.history or History(record.due)
-    args, kwargs = _arguments(app, job)
+    args, kwargs = _arguments(core, job)
     started = state.started if history.claimed_at is None else history.claimed_at
     progress = history.progress
     return JobInfo(
@@ -150,11 +150,11 @@ def describe(app: "App", job: jobs.StoredJob) -> JobInfo:
     )
 
 
-def _arguments(app: "App", job: jobs.StoredJob) -> Arguments:
+def _arguments(core: "Core", job: jobs.StoredJob) -> Arguments:
     """Typed where this app knows the task and they still fit it, else as plain data."""
     record = job.record
     payload = job.large_payload or record.payload
-    if task := app._registry.tasks.get(record.task):
+    if task := core.registry.tasks.get(record.task):
         with suppress(Unfit, ValueError):
             if record.extras and record.extras.run:
                 return [], task._signature.decode_params(payload)

@@ -14,7 +14,7 @@ from duetime._store.listing import JobFilter, list_jobs
 from duetime._store.requests import Operation, Page
 
 if TYPE_CHECKING:
-    from duetime._client.app import App
+    from duetime._client.core import Core
 
 _CHANGE_BATCH = 250
 
@@ -46,16 +46,16 @@ class Jobs:
     """The filters are `status`, `task`, `queue`, `rule_id`, and `search`: text to find in a job's
     id, task, key, arguments or errors."""
 
-    def __init__(self, app: "App") -> None:
-        self._app = app
+    def __init__(self, core: "Core") -> None:
+        self._core = core
 
     def get(self, job_id: str) -> Job[Any]:
         """The job with this id. Raises `NotFound` if there is none."""
-        return self._app._link.run(self._get(job_id))
+        return self._core.store.run(self._get(job_id))
 
     async def aget(self, job_id: str) -> Job[Any]:
         """The async twin of `get`."""
-        return await self._app._link.arun(self._get(job_id))
+        return await self._core.store.arun(self._get(job_id))
 
     def list(
         self,
@@ -69,37 +69,37 @@ class Jobs:
         chosen = _check_filter(
             Filter(status=status, task=task, queue=queue, rule_id=rule_id, search=search)
         )
-        return Listing(self._app._link, lambda cursor, size: self._page(chosen, cursor, size))
+        return Listing(self._core.store, lambda cursor, size: self._page(chosen, cursor, size))
 
     alist = list
 
     def retry(self, **filters: Unpack[Filter]) -> int:
         """Retry the jobs that match, by default the failed ones. Returns how many."""
-        return self._app._link.run(self._change_all("retry", filters))
+        return self._core.store.run(self._change_all("retry", filters))
 
     async def aretry(self, **filters: Unpack[Filter]) -> int:
         """The async twin of `retry`."""
-        return await self._app._link.arun(self._change_all("retry", filters))
+        return await self._core.store.arun(self._change_all("retry", filters))
 
     def delete(self, **filters: Unpack[Filter]) -> int:
         """Delete the ended jobs that match, by default the failed ones. Returns how many."""
-        return self._app._link.run(self._change_all("delete", filters))
+        return self._core.store.run(self._change_all("delete", filters))
 
     async def adelete(self, **filters: Unpack[Filter]) -> int:
         """The async twin of `delete`."""
-        return await self._app._link.arun(self._change_all("delete", filters))
+        return await self._core.store.arun(self._change_all("delete", filters))
 
     def cancel(self, **filters: Unpack[Filter]) -> int:
         """Cancel the unfinished jobs that match. A filter must be given. Returns how many."""
-        return self._app._link.run(self._change_all("cancel", filters))
+        return self._core.store.run(self._change_all("cancel", filters))
 
     async def acancel(self, **filters: Unpack[Filter]) -> int:
         """The async twin of `cancel`."""
-        return await self._app._link.arun(self._change_all("cancel", filters))
+        return await self._core.store.arun(self._change_all("cancel", filters))
 
     def _get(self, job_id: str) -> Operation[Job[Any]]:
         yield from jobs.read_final_state(check_name(job_id, "job_id"))
-        return Job(self._app, job_id)
+        return Job(self._core, job_id)
 
     def _page(self, chosen: JobFilter, cursor: str | None, size: int) -> Operation[Page[JobInfo]]:
         page = yield from list_jobs(chosen, cursor, size)
@@ -108,7 +108,7 @@ class Jobs:
             try:
                 is_large = job.record.extras and job.record.extras.size
                 infos.append(
-                    describe(self._app, (yield from jobs.read_job(job.id)) if is_large else job)
+                    describe(self._core, (yield from jobs.read_job(job.id)) if is_large else job)
                 )
             except NotFound:  # trimmed meanwhile
                 continue

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Callable, Generator, Iterator, Sequen
 from typing import Any, Generic, TypeVar
 
 from duetime._model.names import check_integer
-from duetime._store.link import Link
 from duetime._store.requests import Operation, Page
+from duetime._store.store import Store
 
 T = TypeVar("T")
 
@@ -15,16 +15,18 @@ LARGEST_PAGE = 500
 class Listing(Generic[T]):
     """A lazy list. Iterate over it with `for` or `async for`, or await it for all its items."""
 
-    def __init__(self, link: Link, fetch: Callable[[str | None, int], Operation[Page[T]]]) -> None:
-        self._link, self._fetch = link, fetch
+    def __init__(
+        self, store: Store, fetch: Callable[[str | None, int], Operation[Page[T]]]
+    ) -> None:
+        self._store, self._fetch = store, fetch
 
     def page(self, cursor: str | None = None, size: int = 100) -> Page[T]:
         """Up to `size` items, and the cursor of the next page. A page may be short."""
-        return self._link.run(self._page(cursor, size))
+        return self._store.run(self._page(cursor, size))
 
     async def apage(self, cursor: str | None = None, size: int = 100) -> Page[T]:
         """The async twin of `page`."""
-        return await self._link.arun(self._page(cursor, size))
+        return await self._store.arun(self._page(cursor, size))
 
     def __iter__(self) -> Iterator[T]:
         page = self.page(None, LARGEST_PAGE)
@@ -54,10 +56,10 @@ class Listing(Generic[T]):
         return pages[0] if len(pages) == 1 else [item for items in pages for item in items]
 
 
-def whole(link: Link, fetch: Callable[[], Operation[Sequence[T]]]) -> Listing[T]:
+def whole(store: Store, fetch: Callable[[], Operation[Sequence[T]]]) -> Listing[T]:
     """A listing of what one operation returns."""
 
     def one_page(_cursor: str | None, _size: int) -> Operation[Page[T]]:
         return Page((yield from fetch()))
 
-    return Listing(link, one_page)
+    return Listing(store, one_page)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Unpack
 
+from duetime._client.by_name import ByName
 from duetime._client.job import Job
 from duetime._client.listing import Listing, whole
 from duetime._client.task import AnyTask, Task
@@ -20,7 +21,7 @@ from duetime._store.requests import Operation, Page
 from duetime._store.rules import StoredRule
 
 if TYPE_CHECKING:
-    from duetime._client.app import App
+    from duetime._client.core import Core
 
 _RULES_COMPARED = 200
 
@@ -28,8 +29,8 @@ _RULES_COMPARED = 200
 class Rule:
     """A rule that the server holds."""
 
-    def __init__(self, app: "App", rule_id: str) -> None:
-        self._app = app
+    def __init__(self, core: "Core", rule_id: str) -> None:
+        self._core = core
         self.id = rule_id
 
     def __repr__(self) -> str:
@@ -37,51 +38,51 @@ class Rule:
 
     def info(self) -> RuleInfo:
         """The rule as it is now."""
-        return self._app._link.run(self._info())
+        return self._core.store.run(self._info())
 
     async def ainfo(self) -> RuleInfo:
         """The async twin of `info`."""
-        return await self._app._link.arun(self._info())
+        return await self._core.store.arun(self._info())
 
     def gaps(self) -> Sequence[Gap]:
         """The spans that live runs should have covered and no successful run has, oldest first."""
-        return self._app._link.run(self._gaps())
+        return self._core.store.run(self._gaps())
 
     def agaps(self) -> Listing[Gap]:
         """The async twin of `gaps`."""
-        return whole(self._app._link, self._gaps)
+        return whole(self._core.store, self._gaps)
 
     def run_now(self) -> Job[Any]:
         """Run the last closed window, also if the rule is paused."""
-        return self._app._link.run(self._run_now())
+        return self._core.store.run(self._run_now())
 
     async def arun_now(self) -> Job[Any]:
         """The async twin of `run_now`."""
-        return await self._app._link.arun(self._run_now())
+        return await self._core.store.arun(self._run_now())
 
     def pause(self) -> None:
         """Stop firing. The windows that close meanwhile become a gap."""
-        self._app._link.run(rules.change_rule(self.id, "pause"))
+        self._core.store.run(rules.change_rule(self.id, "pause"))
 
     async def apause(self) -> None:
         """The async twin of `pause`."""
-        await self._app._link.arun(rules.change_rule(self.id, "pause"))
+        await self._core.store.arun(rules.change_rule(self.id, "pause"))
 
     def resume(self) -> None:
         """Fire again, from the next window that closes."""
-        self._app._link.run(rules.change_rule(self.id, "resume"))
+        self._core.store.run(rules.change_rule(self.id, "resume"))
 
     async def aresume(self) -> None:
         """The async twin of `resume`."""
-        await self._app._link.arun(rules.change_rule(self.id, "resume"))
+        await self._core.store.arun(rules.change_rule(self.id, "resume"))
 
     def delete(self) -> None:
         """Remove the rule with its gaps, and cancel its runs that have not started."""
-        self._app._link.run(rules.change_rule(self.id, "delete"))
+        self._core.store.run(rules.change_rule(self.id, "delete"))
 
     async def adelete(self) -> None:
         """The async twin of `delete`."""
-        await self._app._link.arun(rules.change_rule(self.id, "delete"))
+        await self._core.store.arun(rules.change_rule(self.id, "delete"))
 
     def _read(self, with_gaps: bool = False) -> Operation[tuple[int, StoredRule]]:
         now, found = yield from rules.read_rules([self.id], with_gaps)
@@ -90,7 +91,7 @@ class Rule:
         return now, found[self.id]
 
     def _info(self) -> Operation[RuleInfo]:
-        return _describe(self._app, (yield from self._read())[1])
+        return _describe(self._core, (yield from self._read())[1])
 
     def _gaps(self) -> Operation[Sequence[Gap]]:
         return (yield from self._read(with_gaps=True))[1].gaps
@@ -99,7 +100,7 @@ class Rule:
         now, rule = yield from self._read()
         fields = rule.definition.fields
         end = fields.floor(now - fields.delay)
-        return Job(self._app, (yield from rules.run_window(self.id, fields.floor(end - 1), end)))
+        return Job(self._core, (yield from rules.run_window(self.id, fields.floor(end - 1), end)))
 
 
 def _reason(rule: StoredRule) -> str | None:
@@ -112,9 +113,9 @@ def _reason(rule: StoredRule) -> str | None:
     return rule.state.paused
 
 
-def unfed_rules(app: "App") -> Operation[list[str]]:
+def unfed_rules(core: "Core") -> Operation[list[str]]:
     """Why declared rules cannot run. It is no error: another app may yet declare what they lack."""
-    declared = app._registry.rules
+    declared = core.registry.rules
     live = {each for each, rule in declared.items() if rule.fields.live}
     doubtful = [each for each in sorted(live) if not live.issuperset(declared[each].fields.after)]
     if not doubtful:
@@ -127,14 +128,14 @@ def unfed_rules(app: "App") -> Operation[list[str]]:
     ]
 
 
-def _describe(app: "App", rule: StoredRule) -> RuleInfo:
+def _describe(core: "Core", rule: StoredRule) -> RuleInfo:
     fields, state = rule.definition.fields, rule.state
     is_live = fields.live and not state.is_dormant
     status = (
         RuleStatus.PAUSED if state.paused else RuleStatus.ACTIVE if is_live else RuleStatus.MANUAL
     )
     params = decode_untyped(rule.definition.params)[1]
-    if task := app._registry.tasks.get(fields.task):
+    if task := core.registry.tasks.get(fields.task):
         with suppress(Unfit):
             params = task._signature.decode_params(rule.definition.params)
     return RuleInfo(
@@ -171,8 +172,8 @@ def _describe(app: "App", rule: StoredRule) -> RuleInfo:
 class Rules:
     """Rules made at run time, and those that workers have declared in code."""
 
-    def __init__(self, app: "App") -> None:
-        self._app = app
+    def __init__(self, core: "Core", by_name: ByName) -> None:
+        self._core, self._by_name = core, by_name
 
     def put(
         self,
@@ -183,7 +184,7 @@ class Rules:
         **options: Unpack[PutOptions],
     ) -> Rule:
         """Make or change a rule that calls `task(run, **params)`."""
-        return self._app._link.run(self._put(rule_id, task, params, options))
+        return self._core.store.run(self._put(rule_id, task, params, options))
 
     async def aput(
         self,
@@ -194,20 +195,20 @@ class Rules:
         **options: Unpack[PutOptions],
     ) -> Rule:
         """The async twin of `put`."""
-        return await self._app._link.arun(self._put(rule_id, task, params, options))
+        return await self._core.store.arun(self._put(rule_id, task, params, options))
 
     def get(self, rule_id: str) -> Rule:
         """The rule with this id. Raises `NotFound` if there is none."""
-        return self._app._link.run(self._get(rule_id))
+        return self._core.store.run(self._get(rule_id))
 
     async def aget(self, rule_id: str) -> Rule:
         """The async twin of `get`."""
-        return await self._app._link.arun(self._get(rule_id))
+        return await self._core.store.arun(self._get(rule_id))
 
     def list(self, prefix: str = "") -> Listing[RuleInfo]:
         """The rules whose id starts with `prefix`, by id."""
         prefix = check_name(prefix, "prefix") if prefix else ""
-        return Listing(self._app._link, lambda cursor, size: self._page(prefix, cursor, size))
+        return Listing(self._core.store, lambda cursor, size: self._page(prefix, cursor, size))
 
     alist = list
 
@@ -225,7 +226,7 @@ class Rules:
         known = (
             task
             if isinstance(task, Task)
-            else self._app._registry.tasks.get(check_name(task, "task"))
+            else self._core.registry.tasks.get(check_name(task, "task"))
         )
         if known:
             name, settings, packed = (
@@ -235,7 +236,7 @@ class Rules:
             )
         else:
             name, packed = str(task), encode_by_name(str(task), (), params)
-            settings = (yield from self._app._by_name.template_of(name)).settings
+            settings = (yield from self._by_name.template_of(name)).settings
         routing = {
             key: value
             for key, value in options.items()
@@ -244,16 +245,16 @@ class Rules:
         yield from rules.put_rule(
             define_rule(rule_id, name, settings.with_task_options(routing), options, packed)
         )
-        return Rule(self._app, rule_id)
+        return Rule(self._core, rule_id)
 
     def _get(self, rule_id: str) -> Operation[Rule]:
-        rule = Rule(self._app, check_rule_id(rule_id))
+        rule = Rule(self._core, check_rule_id(rule_id))
         try:
             yield from rule._read()
         except NotFound:
-            if not (declared := self._app._registry.rules.get(rule.id)):
+            if not (declared := self._core.registry.rules.get(rule.id)):
                 stored = yield from rules.list_rule_ids("", None, _RULES_COMPARED)
-                guess = did_you_mean(rule.id, [*self._app._registry.rules, *stored.items])
+                guess = did_you_mean(rule.id, [*self._core.registry.rules, *stored.items])
                 raise rules.no_rule(rule.id, guess) from None
             yield from rules.put_rule(declared, is_dormant=True)  # before any worker has run
         return rule
@@ -261,4 +262,4 @@ class Rules:
     def _page(self, prefix: str, cursor: str | None, size: int) -> Operation[Page[RuleInfo]]:
         page = yield from rules.list_rule_ids(prefix, cursor and check_name(cursor, "cursor"), size)
         _, found = yield from rules.read_rules(page.items)
-        return Page([_describe(self._app, rule) for rule in found.values()], page.cursor)
+        return Page([_describe(self._core, rule) for rule in found.values()], page.cursor)

@@ -3,7 +3,7 @@
 import asyncio
 
 from duetime._store.enqueue import NewJob, enqueue_many, enqueue_one
-from duetime._store.link import Link
+from duetime._store.store import Store
 
 _Waiting = list[tuple[NewJob, "asyncio.Future[str]"]]
 
@@ -16,18 +16,18 @@ class SharedSends:
         self._waiting: dict[asyncio.AbstractEventLoop, _Waiting] = {}
         self._senders: set[asyncio.Task[None]] = set()
 
-    async def send(self, link: Link, job: NewJob) -> str:
+    async def send(self, store: Store, job: NewJob) -> str:
         loop = asyncio.get_running_loop()
         if loop not in self._alone:
             self._alone.add(loop)
             try:
-                return await link.arun(enqueue_one(job, None))
+                return await store.arun(enqueue_one(job, None))
             finally:
                 self._alone.discard(loop)
         if loop not in self._waiting:
             waiting = self._waiting.setdefault(loop, [])
             # Not by the loop's factory, which may start it at once.
-            sender = asyncio.Task(self._send_together(link, loop), loop=loop)
+            sender = asyncio.Task(self._send_together(store, loop), loop=loop)
             self._senders.add(sender)
             sender.add_done_callback(lambda _: self._close(sender, loop, waiting))
         future = loop.create_future()
@@ -35,11 +35,11 @@ class SharedSends:
         job_id: str = await future
         return job_id
 
-    async def _send_together(self, link: Link, loop: asyncio.AbstractEventLoop) -> None:
+    async def _send_together(self, store: Store, loop: asyncio.AbstractEventLoop) -> None:
         waiting = [(job, future) for job, future in self._waiting.pop(loop) if not future.done()]
         ids: list[str] = []
         try:
-            await link.arun(enqueue_many([job for job, _ in waiting], None, ids))
+            await store.arun(enqueue_many([job for job, _ in waiting], None, ids))
         except Exception as error:
             for _, future in waiting[len(ids) :]:
                 if not future.done():

@@ -22,7 +22,7 @@ from duetime._store.jobs import cancel_key, find_key
 from duetime._store.requests import Operation
 
 if TYPE_CHECKING:
-    from duetime._client.app import App
+    from duetime._client.core import Core
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -42,46 +42,46 @@ def _instead(right: str) -> property:
 class Call(Generic[R]):
     """A call whose arguments have been checked. Each `enqueue` makes a job of it."""
 
-    __slots__ = ("_app", "_job", "_trace_link")
+    __slots__ = ("_core", "_job", "_trace_link")
 
-    def __init__(self, app: "App", job: NewJob, trace_link: Any = None) -> None:
-        self._app = app
+    def __init__(self, core: "Core", job: NewJob, trace_link: Any = None) -> None:
+        self._core = core
         self._job = job
         self._trace_link = trace_link
 
     def enqueue(self) -> Job[R]:
         """Send the call to the server."""
-        return Job(self._app, self._app._link.run(self._send()))
+        return Job(self._core, self._core.store.run(self._send()))
 
     async def aenqueue(self) -> Job[R]:
         """The async twin of `enqueue`."""
-        app = self._app
-        if app._tracing or not can_share_a_call(self._job, running_job_id()):
-            return Job(app, await app._link.arun(self._send()))
-        return Job(app, await app._shared_sends.send(app._link, self._job))
+        core = self._core
+        if core.tracing or not can_share_a_call(self._job, running_job_id()):
+            return Job(core, await core.store.arun(self._send()))
+        return Job(core, await core.shared_sends.send(core.store, self._job))
 
     def _send(self) -> Operation[str]:
-        sending, tracing = enqueue_one(self._job, running_job_id()), self._app._tracing
+        sending, tracing = enqueue_one(self._job, running_job_id()), self._core.tracing
         return tracing.send([self._trace_link], sending) if tracing else sending
 
 
-def make_call(app: "App", template: JobTemplate, payload: bytes, limit_value: str) -> Call[Any]:
-    if not app._tracing:
-        return Call(app, template.fill(payload, limit_value))
+def make_call(core: "Core", template: JobTemplate, payload: bytes, limit_value: str) -> Call[Any]:
+    if not core.tracing:
+        return Call(core, template.fill(payload, limit_value))
     settings = template.settings
-    carrier, link = app._tracing.create(template.task, settings.queue)
+    carrier, link = core.tracing.create(template.task, settings.queue)
     traced = msgspec.structs.replace(settings, meta=carrier | (settings.meta or {}))
     return Call(
-        app, JobTemplate(template.task, traced, template.limit).fill(payload, limit_value), link
+        core, JobTemplate(template.task, traced, template.limit).fill(payload, limit_value), link
     )
 
 
 class TaskWithOptions(Generic[P, R]):
     """What `using` returns: a task, and options for the jobs made from it."""
 
-    def __init__(self, app: "App", name: str, signature: Signature, settings: Settings) -> None:
+    def __init__(self, core: "Core", name: str, signature: Signature, settings: Settings) -> None:
         self.name = name
-        self._app = app
+        self._core = core
         self._signature = signature
         self._settings = settings
         limit = settings.limit
@@ -94,13 +94,13 @@ class TaskWithOptions(Generic[P, R]):
     def using(self, **options: Unpack[JobOptions]) -> "TaskWithOptions[P, R]":
         """The task with options for single jobs, such as delay, priority, key or after."""
         settings = self._settings.with_job_options(options)
-        return TaskWithOptions(self._app, self.name, self._signature, settings)
+        return TaskWithOptions(self._core, self.name, self._signature, settings)
 
     def bind(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
         """Check the arguments now, and return a call to enqueue later."""
         payload = self._signature.encode(args, kwargs)
         value = self._limit_value(args, kwargs) if self._limit_per else ""
-        return make_call(self._app, self._template, payload, value)
+        return make_call(self._core, self._template, payload, value)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Have a worker call the function with these arguments."""
@@ -119,7 +119,7 @@ class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
     """A function that workers can run. Calling it runs it here, as if it were not decorated."""
 
     def __init__(
-        self, app: "App", function: Callable[P, Returned], name: str | None, settings: Settings
+        self, core: "Core", function: Callable[P, Returned], name: str | None, settings: Settings
     ) -> None:
         if not callable(function):
             raise InvalidInput(
@@ -130,7 +130,7 @@ class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"{name} is a generator. A task returns its result.")
         functools.update_wrapper(self, function, updated=())
-        super().__init__(app, name, Signature(function, name), settings)
+        super().__init__(core, name, Signature(function, name), settings)
         self._function: Callable[..., Any] = function
         self._is_async = inspect.iscoroutinefunction(function)
 
@@ -148,23 +148,23 @@ class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
 
     def find(self, key: str | int | UUID) -> Job[R] | None:
         """The unfinished job of this task that has this key, if there is one."""
-        return self._app._link.run(self._find(key))
+        return self._core.store.run(self._find(key))
 
     async def afind(self, key: str | int | UUID) -> Job[R] | None:
         """The async twin of `find`."""
-        return await self._app._link.arun(self._find(key))
+        return await self._core.store.arun(self._find(key))
 
     def cancel(self, key: str | int | UUID) -> bool:
         """Cancel the unfinished job with this key and its follow-up. False if there was none."""
-        return self._app._link.run(cancel_key(self.name, check_key(key)))
+        return self._core.store.run(cancel_key(self.name, check_key(key)))
 
     async def acancel(self, key: str | int | UUID) -> bool:
         """The async twin of `cancel`."""
-        return await self._app._link.arun(cancel_key(self.name, check_key(key)))
+        return await self._core.store.arun(cancel_key(self.name, check_key(key)))
 
     def _find(self, key: object) -> Operation[Job[R] | None]:
         job_id = yield from find_key(self.name, check_key(key))
-        return Job(self._app, job_id) if job_id else None
+        return Job(self._core, job_id) if job_id else None
 
 
 AnyTask: TypeAlias = Task[..., Any, Any]

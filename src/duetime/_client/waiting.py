@@ -12,7 +12,7 @@ from duetime._store.overview import read_workers
 from duetime._store.requests import Operation
 
 if TYPE_CHECKING:
-    from duetime._client.app import App
+    from duetime._client.core import Core
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ _SILENT_SECONDS = 5
 
 
 def wait_for(
-    app: "App", look: Callable[[], Operation[T | None]], timeout: Duration | None, what: str
+    core: "Core", look: Callable[[], Operation[T | None]], timeout: Duration | None, what: str
 ) -> Operation[T]:
     """Look until there is something to see, overshooting by a tenth of the wait at most."""
     seconds = float("inf") if timeout is None else duration_millis(timeout, "timeout", None) / 1000
@@ -34,17 +34,17 @@ def wait_for(
             )
         waited = time.monotonic() - began
         if waited >= seconds:
-            cause = yield from _standstill(app)
+            cause = yield from _standstill(core)
             raise TimeoutError(f"{what} has not ended after {max(seconds, 0):g} s{cause}")
         if waited >= _SILENT_SECONDS and not has_checked:
             has_checked = True
-            if cause := (yield from _standstill(app)):
+            if cause := (yield from _standstill(core)):
                 logging.getLogger("duetime").warning("Still waiting for %s%s", what, cause)
         yield min(max(waited / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE, seconds - waited)
     return found
 
 
-def _standstill(app: "App") -> Operation[str]:
-    if app._is_under_harness:
+def _standstill(core: "Core") -> Operation[str]:
+    if core.is_under_harness:
         return ": under the harness, jobs run only in drain() and advance()"
     return "" if (yield from read_workers()) else ": no worker is running"

@@ -44,11 +44,11 @@ class _TooFewReplicas(exceptions.RedisError):
     pass
 
 
-class Line:
+class Sender:
     """A connection that carries one request at a time, and numbers them for their receipts."""
 
     def __init__(self) -> None:
-        self.sender = secrets.token_urlsafe(12)
+        self.id = secrets.token_urlsafe(12)
         self.number = 0
         self.connection: Any = None
         self.node: Node | None = None
@@ -68,22 +68,22 @@ class Delivery:
         "_is_awaiting_replicas",
         "_is_in_doubt",
         "_is_sent",
-        "_line",
         "_request",
+        "_sender",
         "_target",
         "_with_source",
         "replicas",
     )
 
-    def __init__(self, request: Request, target: Target, line: Line, began: float) -> None:
-        self._request, self._target, self._line, self._began = request, target, line, began
+    def __init__(self, request: Request, target: Target, sender: Sender, began: float) -> None:
+        self._request, self._target, self._sender, self._began = request, target, sender, began
         self._failures = 0
         self._cause: Exception | None = None
         self._with_source = self._is_sent = self._is_in_doubt = self._is_awaiting_replicas = False
         self.replicas = (
             target.options.replicas if request.script and request.script.needs_receipt else 0
         )
-        line.number += 1
+        sender.number += 1
 
     def command(self) -> bytes:
         """Call it just before sending."""
@@ -102,7 +102,7 @@ class Delivery:
             sent_at = int((self._began + target.clock_offset) * 1000)
             window = int(target.options.timeout * 1000) + 1000
             # Lua reads the values without their array.
-            ticket = _pack((self._line.sender, self._line.number, sent_at, window))[1:]
+            ticket = _pack((self._sender.id, self._sender.number, sent_at, window))[1:]
         entry = library().entries[script.access]
         if self._with_source:
             call = (b"EVAL", entry.script)
@@ -151,7 +151,7 @@ class Delivery:
 
     def _supply_library(self, error: Exception, code: str | None) -> Operation[bool]:
         """Returns whether it was the library that the server lacked."""
-        target, node = self._target, self._line.node
+        target, node = self._target, self._sender.node
         if code == "NOSCRIPT" and not self._with_source:
             self._with_source = True
         elif _is_denial(error) and re.search("'fcall'", str(error), re.IGNORECASE):

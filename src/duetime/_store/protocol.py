@@ -10,6 +10,8 @@ import hiredis
 from redis import exceptions
 from redis.connection import DefaultParser
 
+from duetime._store.alarm import NEVER, Alarm
+
 
 class AsyncConnection(asyncio.Protocol):
     """It serves one caller at a time, who sends and then awaits each reply."""
@@ -23,8 +25,7 @@ class AsyncConnection(asyncio.Protocol):
         )
         self._replies: deque[Any] = deque()
         self._waiter: asyncio.Future[Any] | None = None
-        self._deadline = self._timer_at = float("inf")
-        self._timer: asyncio.TimerHandle | None = None
+        self._deadline, self._alarm = NEVER, Alarm(self._time_out)
         self.is_open = False
 
     async def open(self, timeout: float) -> None:
@@ -36,8 +37,7 @@ class AsyncConnection(asyncio.Protocol):
 
     async def close(self) -> None:
         self.is_open = False
-        if self._timer:
-            self._timer.cancel()
+        self._alarm.close()
         await self._opener.disconnect(nowait=True)
 
     def send(self, command: bytes, timeout: float) -> None:
@@ -51,8 +51,8 @@ class AsyncConnection(asyncio.Protocol):
         future = self._waiter = self._loop.create_future()
         if self._replies or not self.is_open:
             self._deliver(self._replies.popleft() if self._replies else _closed())
-        elif self._deadline < self._timer_at:  # most find a timer that is set early enough
-            self._set_timer()
+        else:
+            self._alarm.set(self._deadline)
         return future
 
     def data_received(self, data: bytes) -> None:
@@ -77,19 +77,9 @@ class AsyncConnection(asyncio.Protocol):
         else:
             waiter.set_result(reply)
 
-    def _set_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer_at = self._deadline
-        seconds = max(self._deadline - time.monotonic(), 0.001)
-        self._timer = self._loop.call_later(seconds, self._check_deadline)
-
-    def _check_deadline(self) -> None:
-        self._timer, self._timer_at = None, float("inf")
-        if self._waiter and time.monotonic() >= self._deadline:
+    def _time_out(self) -> None:
+        if self._waiter:
             self._deliver(TimeoutError())
-        elif self._waiter:
-            self._set_timer()
 
 
 def _closed() -> exceptions.ConnectionError:

@@ -17,14 +17,14 @@ _ASK_SENTINELS_EVERY = 1
 _PROBE_SECONDS = 1
 
 
-class LinkOptions(NamedTuple):
+class StoreOptions(NamedTuple):
     timeout: float
     replicas: int = 0
     allow_eviction: bool = False
 
 
 class Target:
-    def __init__(self, address: Address, namespace: str, options: LinkOptions) -> None:
+    def __init__(self, address: Address, namespace: str, options: StoreOptions) -> None:
         self.address, self.options = address, options
         self.prefix = f"duetime:{{{namespace}}}:"  # lua/runtime/keys.lua names the keys under it
         self.keys = (b"2", f"{self.prefix}meta".encode(), f"{self.prefix}absent".encode())

@@ -18,18 +18,18 @@ from duetime._worker.stopping import STUCK_AFTER_SECONDS
 
 
 class Child:
-    """`elders` are retiring processes whose slots this one takes over as they come free."""
+    """`predecessors` are draining processes whose slots this one takes over as they come free."""
 
     def __init__(
-        self, setup: messages.Setup, kind: WorkerKind, lineage: Lineage, elders: "list[Child]"
+        self, setup: messages.Setup, kind: WorkerKind, lineage: Lineage, predecessors: "list[Child]"
     ) -> None:
-        self.id, self.kind, self.elders = new_worker_id(), kind, elders
+        self.id, self.kind, self.predecessors = new_worker_id(), kind, predecessors
         self.has_started = self.is_frozen = self.is_dismissed = False
         self.refusal: str | None = None
-        self.healthy_jobs: int | None = None  # once it is retiring
+        self.healthy_jobs: int | None = None  # once it is draining
         self.stuck_outcomes: list[Outcome] | None = None  # once it has asked to be killed
         self.crash: Problem | None = None
-        self._lent = self._slots_of_elders()
+        self._reserved_slots = self._slots_of_predecessors()
         self._unread = b""
         self.channel, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as board:
@@ -39,12 +39,12 @@ class Child:
                 sys.executable,
                 "-P",
                 "-m",
-                "duetime._worker.supervised",
+                "duetime._cli.worker_process",
                 str(theirs.fileno()),
             ]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno(), board.fileno()])
             assignment = messages.Assignment(
-                setup, self.id, kind, lineage, board.fileno(), self._lent
+                setup, self.id, kind, lineage, board.fileno(), self._reserved_slots
             )
         messages.send(self.channel, assignment)
 
@@ -57,10 +57,14 @@ class Child:
         self.process.terminate()
 
     def pass_on_free_slots(self) -> None:
-        self.elders = [elder for elder in self.elders if elder.process.returncode is None]
-        if (lent := self._slots_of_elders()) != self._lent:
-            self._lent = lent
-            messages.send(self.channel, messages.Lent(lent))
+        self.predecessors = [
+            predecessor
+            for predecessor in self.predecessors
+            if predecessor.process.returncode is None
+        ]
+        if (reserved_slots := self._slots_of_predecessors()) != self._reserved_slots:
+            self._reserved_slots = reserved_slots
+            messages.send(self.channel, messages.ReservedSlots(reserved_slots))
 
     def kill_if_blocked(self) -> None:
         """For when not even its watchdog can run, as under a held GIL."""
@@ -81,8 +85,8 @@ class Child:
             )
             self.process.kill()
 
-    def _slots_of_elders(self) -> int:
-        return sum(elder.healthy_jobs or 0 for elder in self.elders)
+    def _slots_of_predecessors(self) -> int:
+        return sum(predecessor.healthy_jobs or 0 for predecessor in self.predecessors)
 
     def read(self) -> list[messages.Message]:
         try:

@@ -1,22 +1,23 @@
 """The exchange loop: one call reports what has ended, promotes what is due and claims more."""
 
 import asyncio
-import math
 from collections.abc import Callable
+from time import monotonic
 
 from duetime._store import exchange, membership
 from duetime._store.commands import fill_timetables
 from duetime._store.exchange import ExchangeReply, Room
-from duetime._worker.doorbell import Doorbell
 from duetime._worker.executor import Executor, Surroundings
+from duetime._worker.fine_alarm import FineAlarm
 from duetime._worker.log import log_faults, logger
 from duetime._worker.member import Member
 from duetime._worker.options import POLL_SECONDS
 from duetime._worker.outage import persist
+from duetime._worker.wakeups import WakeupListener
 
 _LARGEST_CLAIM = 250
 _IDLE_CHECK_SECONDS = 0.02
-_ROUND_TRIP_US = 250  # of a wait, about this much passes on the way here and back
+_REPORT_WITHIN_SECONDS = 0.005
 _NO_ROOM = Room(0, 0, 0)
 
 
@@ -27,15 +28,19 @@ class ExchangeLoop:
         self._member, self._on_reply = member, on_reply
         self._loop = asyncio.get_running_loop()
         self._is_isolated = member.profile.kind == "isolated"
-        self._is_woken = False
+        self._is_woken = self._may_delay_reports = False
         self._sleeper: asyncio.Future[None] | None = None
+        self._alarm = FineAlarm(self.wake)
+        self._report_timer: asyncio.TimerHandle | None = None
         self.is_claiming = True
 
-        app, keys, slots = member.app, member.keys, member.profile.concurrency
-        self.executor = Executor(app._registry, slots, surroundings, self._read_payload, self.wake)
-        self._own_bell = Doorbell(member.link, keys.own_wakeups, self.wake)
-        self._live_bell = Doorbell(member.link, keys.live_wakeups, self.wake)
-        self._backfill_bell = Doorbell(member.link, keys.backfill_wakeups, self.wake)
+        store, keys, slots = member.store, member.keys, member.profile.concurrency
+        self.executor = Executor(
+            member.core.registry, slots, surroundings, self._read_payload, self._hear_news
+        )
+        self._own_wakeups = WakeupListener(store, keys.own_wakeups, self.wake)
+        self._live_wakeups = WakeupListener(store, keys.live_wakeups, self.wake)
+        self._backfill_wakeups = WakeupListener(store, keys.backfill_wakeups, self.wake)
         # Under load, the server prepares one batch while the loop runs another.
         self._largest_claim = min(slots if slots < 64 else (slots + 1) // 2, _LARGEST_CLAIM)
 
@@ -58,28 +63,31 @@ class ExchangeLoop:
 
         def has_work() -> bool:
             running = executor.healthy if until_stuck else executor.running
-            unreported = executor.unreported
-            return bool(self.is_claiming or running or unreported or unreported.tallies)
+            return bool(running or executor.unreported or executor.unreported.tallies)
 
-        while has_work():
-            wait = await self.run_once()
-            if until_idle and wait and not (executor.running or executor.unreported):
+        while self.is_claiming or has_work():
+            next_at = await self.run_once()
+            if until_idle and next_at and not (executor.running or executor.unreported):
                 if await member.ask(lambda: exchange.is_idle(member.id)):
                     self.stop_claiming()
-                wait = min(wait, _IDLE_CHECK_SECONDS)
-            if wait and has_work():
-                await self._sleep(wait)
+                next_at = min(next_at, monotonic() + _IDLE_CHECK_SECONDS)
+            if next_at and (self.is_claiming or has_work()):
+                await self.sleep_until(next_at)
 
     async def run_once(self) -> float:
-        """Make one exchange, and return the seconds until the next is needed."""
+        """Make one exchange. Returns the monotonic time of the next, or 0 for at once."""
         executor = self.executor
         self._is_woken = False
+        if self._report_timer:
+            self._report_timer.cancel()
+            self._report_timer = None
         report = executor.take_report(self.is_claiming)
         kept = [each.job_id for each in report.outcomes if each.verb == "again"]
         room = executor.room(len(kept)) if self.is_claiming else _NO_ROOM
         if room.free > self._largest_claim:
             room = Room(self._largest_claim, room.backfill, room.aged)
 
+        sent_at = monotonic()
         reply = await self._member.exchange(room, report, executor)
         if kept:
             executor.uncap(set(kept).difference(reply.ids if reply else ()))
@@ -90,12 +98,27 @@ class ExchangeLoop:
         if names := reply.wanted_timetables:
             await self._member.ask(lambda: fill_timetables(names))
             return 0
-        return self._plan_wait(reply)
+        return self._plan_next(reply, sent_at)
+
+    async def sleep_until(self, moment: float) -> None:
+        """Or until something wakes it."""
+        if not self._is_woken:
+            self._sleeper = self._loop.create_future()
+            self._alarm.set(moment)
+            await self._sleeper
 
     async def close(self) -> None:
         self.executor.close()
-        for bell in (self._own_bell, self._live_bell, self._backfill_bell):
-            await bell.close()
+        self._alarm.close()
+        for listener in (self._own_wakeups, self._live_wakeups, self._backfill_wakeups):
+            await listener.close()
+
+    def _hear_news(self, is_urgent: bool) -> None:
+        """The report on a job that nothing waits for can go along with the next claim."""
+        if is_urgent or not (self._may_delay_reports and self.executor.running):
+            self.wake()
+        elif not self._report_timer:
+            self._report_timer = self._loop.call_later(_REPORT_WITHIN_SECONDS, self.wake)
 
     def _take(self, reply: ExchangeReply) -> None:
         if self.is_claiming:
@@ -111,33 +134,26 @@ class ExchangeLoop:
         for job_id in reply.damaged:
             logger.error("Job %s is skipped: the server has lost its data", job_id)
 
-    def _plan_wait(self, reply: ExchangeReply) -> float:
+    def _plan_next(self, reply: ExchangeReply, sent_at: float) -> float:
         room = self.executor.room() if self.is_claiming else _NO_ROOM
         has_backfill_room = room.free > 0 and room.backfill > 0
+        # While it has a slot to spare and listens, no job waits for the slot of an unreported one.
+        self._may_delay_reports = room.free > 0 and not (reply.live_left or reply.backfill_left)
         can_claim_more = (room.free and reply.live_left) or (
             has_backfill_room and reply.backfill_left
         )
-        if can_claim_more or self.executor.unreported:
+        is_delayed = self._report_timer and self._may_delay_reports
+        has_report = self.executor.unreported and not is_delayed
+        if can_claim_more or has_report or reply.wait_us == 0:
             return 0
-        self._own_bell.arm()
+        self._own_wakeups.arm()
         if room.free:
-            self._live_bell.arm()
+            self._live_wakeups.arm()
         if has_backfill_room:
-            self._backfill_bell.arm()
-        if reply.wait_us is None:
-            return POLL_SECONDS
-        # The loop's timers count whole ms. If one fires early, the server says so.
-        millis = max(math.ceil((reply.wait_us - _ROUND_TRIP_US) / 1000), 0)
-        return min(millis / 1000, POLL_SECONDS)
-
-    async def _sleep(self, seconds: float) -> None:
-        if not self._is_woken:
-            self._sleeper = self._loop.create_future()
-            timer = self._loop.call_later(seconds, self.wake)
-            try:
-                await self._sleeper
-            finally:
-                timer.cancel()
+            self._backfill_wakeups.arm()
+        # Counted from the sending, the next exchange reaches the server just when work is due.
+        wait = POLL_SECONDS if reply.wait_us is None else min(reply.wait_us / 1e6, POLL_SECONDS)
+        return sent_at + wait
 
     async def _start_over(self) -> None:
         logger.warning(
@@ -149,6 +165,6 @@ class ExchangeLoop:
 
     async def _read_payload(self, job_id: str) -> bytes | None:
         member = self._member
-        return await member.app._link.arun(
+        return await member.core.store.arun(
             persist(lambda: membership.read_payload(member.keys, job_id))
         )

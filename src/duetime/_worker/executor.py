@@ -33,7 +33,10 @@ class Surroundings(NamedTuple):
 
 
 class Executor:
-    """`lent` slots are still filled by a process that this one has replaced."""
+    """`reserved_slots` are still filled by a process that this one has replaced.
+
+    `on_news` is told when there is something to report, and whether that is urgent.
+    """
 
     def __init__(
         self,
@@ -41,12 +44,12 @@ class Executor:
         slots: int,
         surroundings: Surroundings,
         read_payload: Callable[[str], Awaitable[bytes | None]],
-        on_news: Callable[[], None],
+        on_news: Callable[[bool], None],
     ) -> None:
         self._tasks, self._layers, self._slots = registry.tasks, registry.middleware, slots
         self._read_payload, self._on_news = read_payload, on_news
         self._loop = loop = asyncio.get_running_loop()
-        self.state, self.lent, self.has_run_a_job = surroundings.state, 0, False
+        self.state, self.reserved_slots, self.has_run_a_job = surroundings.state, 0, False
         self.running: dict[JobContext, asyncio.Task[None] | None] = {}
         self.unreported = Unreported()
         self.stopper = Stopper(self.running, surroundings.board, surroundings.on_stuck)
@@ -66,7 +69,7 @@ class Executor:
 
     def room(self, kept: int = 0) -> Room:
         """`kept` counts jobs in a report that come straight back for another attempt."""
-        taken = len(self.running) + len(self.unreported) + self.lent + kept
+        taken = len(self.running) + len(self.unreported) + self.reserved_slots + kept
         return Room(
             free=max(self._slots - taken, 0),
             backfill=max(self._slots // 2, 1) - len(self._backfill_ids),
@@ -124,7 +127,7 @@ class Executor:
             if is_first:
                 with suppress(RuntimeError):  # the loop has closed
                     self._loop.call_soon_threadsafe(
-                        self._loop.call_later, _PROGRESS_SECONDS, self._on_news
+                        self._loop.call_later, _PROGRESS_SECONDS, self._on_news, True
                     )
 
     def cancel(self, job_ids: Iterable[str]) -> None:
@@ -193,4 +196,5 @@ class Executor:
                 if ending.error:
                     outcome = None if ending.verb == "fail" else RETRIED
                     unreported.tallies.note_end(job._record.queue, job._duration, outcome)
-        self._on_news()
+        # Something may wait for a job with a key, a limit, a window, dependents or a retry.
+        self._on_news(type(ending) is not bytes or bool(job._record.extras or job._past))

@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection
 
 from duetime._model.errors import DuetimeError
 from duetime._store import membership
-from duetime._store.link import Link
+from duetime._store.store import Store
 
 _BEATS_PER_LEASE = 4
 _RETRY_SECONDS = 0.1
 
 
 class Heartbeat:
-    def __init__(self, link: Link, lease: float, alive: Callable[[], Collection[str]]) -> None:
+    def __init__(self, store: Store, lease: float, alive: Callable[[], Collection[str]]) -> None:
         # A silent connection must be given up well within the lease.
-        self._link = link.twin(lease / 2)
+        self._store = store.twin(lease / 2)
         self._interval = lease / _BEATS_PER_LEASE
         self._alive = alive
         self._stopped = threading.Event()
@@ -27,7 +27,7 @@ class Heartbeat:
         """Returns the seconds until the next beat."""
         try:
             if worker_ids := self._alive():
-                self._link.run(membership.renew(worker_ids))
+                self._store.run(membership.renew(worker_ids))
         except DuetimeError:  # the exchange meets the same trouble, and reports it
             return _RETRY_SECONDS
         return self._interval
@@ -36,4 +36,4 @@ class Heartbeat:
         wait = self._interval
         while not self._stopped.wait(wait):
             wait = self.run_once()
-        self._link.close()
+        self._store.close()

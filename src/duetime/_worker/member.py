@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from duetime._client.app import App
+from duetime._client.core import Core
 from duetime._model.errors import ServerUnavailable
 from duetime._store import exchange, membership
 from duetime._store.doctor import check_permissions
@@ -44,10 +44,10 @@ class Member:
     keys: Membership
 
     def __init__(
-        self, app: App, options: WorkerOptions, worker_id: str, kind: WorkerKind, lineage: Lineage
+        self, core: Core, options: WorkerOptions, worker_id: str, kind: WorkerKind, lineage: Lineage
     ) -> None:
-        self.app, self.id, self._lineage = app, worker_id, lineage
-        self.link = app._link.twin()
+        self.core, self.id, self._lineage = core, worker_id, lineage
+        self.store = core.store.twin()
         self.profile = Profile(
             id=worker_id,
             kind=kind,
@@ -62,16 +62,16 @@ class Member:
         self._exchanges = 0
 
     def join(self) -> Operation[None]:
-        yield from check_permissions(self.link.target)
-        registry = self.app._registry
+        yield from check_permissions(self.store.target)
+        registry = self.core.registry
         declared = Declarations(
-            registry.declarations(), [*registry.rules.values()], self.app._retention
+            registry.declarations(), [*registry.rules.values()], self.core.retention
         )
         age = time.monotonic() - self._lineage.began
         self.keys = yield from membership.join(self.profile, self._exchanges, age, declared)
 
     def ask(self, operation: Callable[[], Operation[T]]) -> Awaitable[T]:
-        return self.link.arun(persist(operation, self._outage))
+        return self.store.arun(persist(operation, self._outage))
 
     async def exchange(
         self, room: Room, report: Report, executor: Executor
@@ -89,6 +89,6 @@ class Member:
 
     async def leave(self) -> None:
         try:
-            await self.link.arun(membership.leave(self.id))
+            await self.store.arun(membership.leave(self.id))
         except ServerUnavailable as error:
             logger.warning("Any jobs of this worker go back when its lease runs out: %s", error)

@@ -33,10 +33,10 @@ class Assignment(msgspec.Struct, tag=True):
     kind: WorkerKind
     lineage: Lineage
     board_descriptor: int
-    lent: int
+    reserved_slots: int
 
 
-class Lent(msgspec.Struct, tag=True):
+class ReservedSlots(msgspec.Struct, tag=True):
     """So many slots are still filled by the processes that this one replaces."""
 
     slots: int
@@ -62,13 +62,13 @@ class Suspects(msgspec.Struct, tag=True):
     """Jobs are waiting to run alone."""
 
 
-class Retiring(msgspec.Struct, tag=True):
+class Draining(msgspec.Struct, tag=True):
     """The process claims no more, and has so many healthy jobs left."""
 
     healthy: int
 
 
-class Doomed(msgspec.Struct, tag=True):
+class KillMe(msgspec.Struct, tag=True):
     """Only killing the process ends its stuck jobs. These are to be recorded once it is dead."""
 
     outcomes: list[Outcome]
@@ -81,7 +81,7 @@ class Refused(msgspec.Struct, tag=True):
 
 
 Message: TypeAlias = (
-    Assignment | Lent | Hurry | Joining | Started | Suspects | Retiring | Doomed | Refused
+    Assignment | ReservedSlots | Hurry | Joining | Started | Suspects | Draining | KillMe | Refused
 )
 
 decode = msgspec.json.Decoder(Message).decode

@@ -8,7 +8,7 @@ from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.names import check_integer, check_name
 
-POLL_SECONDS = 0.5  # rings are hints, and this backs them
+POLL_SECONDS = 0.5  # wake-ups are hints, and this backs them
 
 
 class WorkerOptions(msgspec.Struct, frozen=True):

@@ -1,6 +1,6 @@
 """The producer on its own, for when workers scale to zero."""
 
-from duetime._client.app import App
+from duetime._client.core import Core
 from duetime._store import exchange
 from duetime._store.commands import fill_timetables
 from duetime._store.requests import Operation
@@ -13,18 +13,18 @@ from duetime._worker.signals import on_stop_signals
 class Producer:
     """Moves due jobs to their queues and recovers those of dead workers. It runs no task."""
 
-    def __init__(self, app: App) -> None:
-        self._app = app
+    def __init__(self, core: Core) -> None:
+        self._core = core
         self._is_stopping = False
 
     def run(self) -> None:
         """Block until `stop()`, SIGTERM or SIGINT."""
         with on_stop_signals(lambda _number: self.stop()):
-            self._app._link.run(self._produce())
+            self._core.store.run(self._produce())
 
     async def arun(self) -> None:
         """The async twin of `run`. It leaves signals to the caller."""
-        await self._app._link.arun(self._produce())
+        await self._core.store.arun(self._produce())
 
     def stop(self) -> None:
         """Make `run` return. It may be called from any thread."""
@@ -32,7 +32,7 @@ class Producer:
 
     def _produce(self) -> Operation[None]:
         wait = yield from self._produce_once()  # with no server at the start, say so and end
-        logger.info("Producer is ready on %s", self._app._link.target.address.shown)
+        logger.info("Producer is ready on %s", self._core.store.target.address.shown)
         outage = Outage()
         while not self._is_stopping:
             yield wait

@@ -14,9 +14,9 @@ from duetime._model.errors import DuetimeError
 from duetime._model.names import check_integer
 from duetime._store import membership
 from duetime._store.address import Address
-from duetime._store.link import Link
 from duetime._store.membership import WorkerKind
-from duetime._store.target import LinkOptions
+from duetime._store.store import Store
+from duetime._store.target import StoreOptions
 from duetime._worker import messages
 from duetime._worker.child import Child
 from duetime._worker.heartbeat import Heartbeat
@@ -41,7 +41,7 @@ class Supervisor:
         self._must_reload = self._has_reloaded = False
         self._processes = check_integer(processes, "processes", 1, 1024)
         self._children: list[Child] = []
-        self._link: Link | None = None
+        self._store: Store | None = None
         self._stack = ExitStack()
         self._stop_requests = self._stops_sent = 0
         self._kill_at = float("inf")
@@ -61,7 +61,7 @@ class Supervisor:
     @property
     def server(self) -> tuple[str, str] | None:
         """The app's URL and namespace, once a process has told them."""
-        return (self._link.target.address.url, self._link.namespace) if self._link else None
+        return (self._store.target.address.url, self._store.namespace) if self._store else None
 
     @property
     def is_healthy(self) -> bool:
@@ -105,26 +105,29 @@ class Supervisor:
             self._wind_down()
         elif time.monotonic() >= self._next_start:
             while sum(child.is_serving for child in self._children) < self._processes:
-                self._start("supervised", self._elders_without_heir())
+                self._start("supervised", self._draining_without_successor())
 
-    def _start(self, kind: WorkerKind, elders: list[Child]) -> None:
-        self._children.append(Child(self._setup, kind, self._lineage, elders))
+    def _start(self, kind: WorkerKind, predecessors: list[Child]) -> None:
+        self._children.append(Child(self._setup, kind, self._lineage, predecessors))
 
-    def _elders_without_heir(self) -> list[Child]:
-        """The newest retiring process that nobody has taken over from, and its own elders."""
+    def _draining_without_successor(self) -> list[Child]:
+        """The newest draining process that nobody has taken over from, and its own predecessors."""
         inherited = {
-            elder for child in self._children if child.is_serving for elder in child.elders
+            predecessor
+            for child in self._children
+            if child.is_serving
+            for predecessor in child.predecessors
         }
         for child in reversed(self._children):
             if child.kind == "supervised" and not child.is_serving and child not in inherited:
-                return [child, *child.elders]
+                return [child, *child.predecessors]
         return []
 
     def _open_alarm(self) -> socket.socket:
         """A socket that turns readable on any signal, a child's death included."""
-        alarm, ringer = (self._stack.enter_context(each) for each in socket.socketpair())
-        ringer.setblocking(False)
-        self._stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(ringer.fileno()))
+        alarm, sender = (self._stack.enter_context(each) for each in socket.socketpair())
+        sender.setblocking(False)
+        self._stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(sender.fileno()))
         before = signal.signal(signal.SIGCHLD, lambda _number, _frame: None)
         self._stack.callback(signal.signal, signal.SIGCHLD, before)
         return alarm
@@ -134,17 +137,17 @@ class Supervisor:
         return started >= self._processes and not self._stop_requests
 
     def _hear(self, child: Child, message: messages.Message) -> None:
-        if isinstance(message, messages.Joining) and not self._link:
-            link = Link(Address(message.url), message.namespace, LinkOptions(message.timeout))
-            self._stack.callback(Heartbeat(link, self._setup.options.lease, self._alive).stop)
-            self._link = link.twin(_LEAVE_SECONDS)
+        if isinstance(message, messages.Joining) and not self._store:
+            store = Store(Address(message.url), message.namespace, StoreOptions(message.timeout))
+            self._stack.callback(Heartbeat(store, self._setup.options.lease, self._alive).stop)
+            self._store = store.twin(_LEAVE_SECONDS)
         elif isinstance(message, messages.Started):
             child.has_started, self._failed_starts = True, 0
         elif isinstance(message, messages.Refused):
             child.refusal = message.reason
-        elif isinstance(message, messages.Retiring):
+        elif isinstance(message, messages.Draining):
             child.healthy_jobs = message.healthy
-        elif isinstance(message, messages.Doomed):
+        elif isinstance(message, messages.KillMe):
             child.stuck_outcomes = message.outcomes
             child.process.kill()
         elif isinstance(message, messages.Suspects) and not self._stop_requests:
@@ -161,10 +164,10 @@ class Supervisor:
         child.channel.close()
         ending = f"worker process {child.process.pid} {child.describe_end()}"
         is_planned = child.is_dismissed or child.stuck_outcomes is not None
-        if self._link:
+        if self._store:
             crash = None if is_planned else child.crash or ("WorkerCrashed", ending, "")
             with suppress(DuetimeError):  # then its lease runs out instead
-                self._link.run(membership.leave(child.id, child.stuck_outcomes or (), crash))
+                self._store.run(membership.leave(child.id, child.stuck_outcomes or (), crash))
         if (
             is_planned
             or self._stop_requests

@@ -7,8 +7,8 @@ from typing import Self
 
 import uvloop
 
-from duetime._client.app import App
 from duetime._client.context import JobContext
+from duetime._client.core import Core
 from duetime._client.rules import unfed_rules
 from duetime._model.errors import Conflict
 from duetime._store.exchange import ExchangeReply
@@ -31,8 +31,8 @@ class Worker:
 
     _kind: WorkerKind = "unsupervised"
 
-    def __init__(self, app: App, options: WorkerOptions) -> None:
-        self._app, self._options = app, options
+    def __init__(self, core: Core, options: WorkerOptions) -> None:
+        self._core, self._options = core, options
         self._id, self._lineage = new_worker_id(), new_lineage()
         self._board = DeadlineBoard(options.concurrency)
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -68,12 +68,12 @@ class Worker:
         if self._loop:
             raise Conflict("This worker has been run before. Get a new one from app.worker().")
         self._loop = asyncio.get_running_loop()
-        member = Member(self._app, self._options, self._id, self._kind, self._lineage)
+        member = Member(self._core, self._options, self._id, self._kind, self._lineage)
         add_job_fields()
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(member.link.aclose)
+            stack.push_async_callback(member.store.aclose)
             await self._join(member, stack)
-            lifespan = self._app._lifespan
+            lifespan = self._core.lifespan
             state = await stack.enter_async_context(lifespan()) if lifespan else None
             self._exchange = exchange = ExchangeLoop(
                 member, Surroundings(state, self._board, self._on_stuck), self._on_reply
@@ -112,10 +112,10 @@ class Worker:
         await self._background
 
     async def _join(self, member: Member, stack: AsyncExitStack) -> None:
-        await member.link.arun(member.join())
-        stack.callback(Heartbeat(member.link, self._options.lease, lambda: [self._id]).stop)
+        await member.store.arun(member.join())
+        stack.callback(Heartbeat(member.store, self._options.lease, lambda: [self._id]).stop)
         stack.push_async_callback(member.leave)
-        for problem in await member.link.arun(unfed_rules(self._app)):
+        for problem in await member.store.arun(unfed_rules(self._core)):
             logger.warning("%s", problem)
 
     def _on_started(self) -> None:
@@ -123,9 +123,9 @@ class Worker:
         logger.info(
             "Worker %s is ready: %d tasks, %s, on %s",
             self._id,
-            len(self._app._registry.tasks),
+            len(self._core.registry.tasks),
             queues,
-            self._app._link.target.address.shown,
+            self._core.store.target.address.shown,
         )
         self._started.set()
 

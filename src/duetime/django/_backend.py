@@ -44,7 +44,7 @@ class DuetimeBackend(BaseTaskBackend):
         super().__init__(alias, params)
         try:
             check_known(self.options, _OPTIONS, "an option of the backend")
-            project_app()._defaults.with_task_options(self.options)
+            project_app()._core.defaults.with_task_options(self.options)
         except InvalidInput as error:
             raise InvalidTaskBackend(f"TASKS[{alias!r}]: {error}") from None
 
@@ -116,7 +116,7 @@ class DuetimeBackend(BaseTaskBackend):
 
     def _run(self, task: DjangoTask) -> Any:
         job = current()
-        result = result_of(task, Job(project_app(), job.job_id).info())
+        result = result_of(task, Job(project_app()._core, job.job_id).info())
         task_started.send(type(self), task_result=result)
         context = [TaskContext(task_result=result)] if task.takes_context else []
         try:

@@ -7,8 +7,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import Self
 
-from duetime._client.app import App
-from duetime._client.by_name import ByName
+from duetime._app import App
 from duetime._client.listing import Listing
 from duetime._client.task import AnyTask
 from duetime._model.durations import Duration, duration_millis
@@ -95,21 +94,14 @@ class Harness:
         return _oldest_first(await self._jobs(task))
 
     def _open(self, stack: ExitStack) -> None:
-        app = self._app
-        link = app._link.redirected(server_url(), f"test-{secrets.token_hex(8)}")
-        link.options = link.options._replace(replicas=0)  # the private server has none
-        stack.callback(link.close)
+        core = self._app._core
+        store = core.store.redirected(server_url(), f"test-{secrets.token_hex(8)}")
+        store.options = store.options._replace(replicas=0)  # the private server has none
+        stack.callback(store.close)
         # By default, advancing a day would trim the results that the test is about to read.
-        retention = _KEEP_ALL if app._retention == Retention() else app._retention
-        stand_ins = {
-            "_link": link,
-            "_retention": retention,
-            "_by_name": ByName(app),
-            "_is_under_harness": True,
-        }
-        stack.callback(vars(app).update, {name: vars(app)[name] for name in stand_ins})
-        vars(app).update(stand_ins)
-        self._stepper = Stepper(app, self._start)
+        retention = _KEEP_ALL if core.retention == Retention() else core.retention
+        stack.enter_context(core.under_harness(store, retention))
+        self._stepper = Stepper(core, self._start)
         self._stepper.start()
         stack.callback(self._stepper.finish)
 

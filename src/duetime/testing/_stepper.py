@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
 
-from duetime._client.app import App
+from duetime._client.core import Core
 from duetime._store.clock import set_clock
 from duetime._store.exchange import ExchangeReply
 from duetime._worker.exchange import ExchangeLoop
@@ -20,8 +20,8 @@ class Stepper(Worker):
     `now` is in ms. With one slot, jobs run in one order.
     """
 
-    def __init__(self, app: App, now: int) -> None:
-        super().__init__(app, check_worker_options(1, None, lease="1h", grace=0))
+    def __init__(self, core: Core, now: int) -> None:
+        super().__init__(core, check_worker_options(1, None, lease="1h", grace=0))
         self.now = now
         self._wait_us: int | None = None
         self._turn = asyncio.Lock()
@@ -49,7 +49,7 @@ class Stepper(Worker):
             self._ended.set_result(None)
 
     async def _join(self, member: Member, stack: AsyncExitStack) -> None:
-        self._member, self._declared = member, len(self._app._registry.tasks)
+        self._member, self._declared = member, len(self._core.registry.tasks)
         await self._set_clock(self.now)  # first, since rules count from when they are declared
         await super()._join(member, stack)
 
@@ -73,21 +73,21 @@ class Stepper(Worker):
 
     async def _declare_additions(self) -> None:
         """A test may declare tasks and rules after its fixture has opened the harness."""
-        if (declared := len(self._app._registry.tasks)) != self._declared:
+        if (declared := len(self._core.registry.tasks)) != self._declared:
             await self._member.leave()
             await self._member.ask(self._member.join)
             self._declared = declared
 
     async def _set_clock(self, millis: int) -> None:
-        await self._member.link.arun(set_clock(millis))
+        await self._member.store.arun(set_clock(millis))
         self.now = millis
 
     async def _run_what_is_due(self) -> None:
         exchange = self._exchange
         assert exchange
         while True:
-            wait = await exchange.run_once()
+            next_at = await exchange.run_once()
             if exchange.executor.running:
-                await exchange._sleep(wait)
-            elif wait:
+                await exchange.sleep_until(next_at)
+            elif next_at:
                 return

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, cas
 from duetime._client.backfills import Backfills
 from duetime._client.by_name import ByName, NamedCall
 from duetime._client.context import running_job_id
+from duetime._client.core import Core
 from duetime._client.job import Job
 from duetime._client.job_list import Jobs
 from duetime._client.overview import Queues, Stats, Workers
-from duetime._client.registry import Middleware, Registry
+from duetime._client.registry import Middleware
 from duetime._client.rules import Rules
-from duetime._client.sharing import SharedSends
 from duetime._client.task import AnyTask, Call, Task
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import DuetimeError, InvalidInput, brief
@@ -24,12 +24,11 @@ from duetime._model.rules import RuleOptions, ScheduleOptions, check_rule_id, de
 from duetime._store.address import Address
 from duetime._store.doctor import examine
 from duetime._store.enqueue import JobTemplate, enqueue_many
-from duetime._store.link import Link
 from duetime._store.requests import Operation
-from duetime._store.target import LinkOptions
+from duetime._store.store import Store
+from duetime._store.target import StoreOptions
 
 if TYPE_CHECKING:
-    from duetime._client.tracing import Tracing
     from duetime._worker.producer import Producer
     from duetime._worker.worker import Worker
 
@@ -74,26 +73,24 @@ class App:
         if not isinstance(retention, Retention | None):
             raise InvalidInput(f"retention: give a Retention(...), not {brief(retention)}.")
         timeout = duration_millis(request_timeout, "request_timeout", 10) / 1000
-        options = LinkOptions(
+        options = StoreOptions(
             timeout,
             check_integer(replicas, "replicas", 0, 100),
             check_flag(allow_eviction, "allow_eviction"),
         )
-        self._link = Link(Address(url) if url else None, check_namespace(namespace), options)
-        self._lifespan = lifespan
-        self._defaults = Settings().with_task_options(defaults or {})
-        self._retention = retention or Retention()
-        self._is_under_harness = False
-        self._registry = Registry()
-        self._tracing: Tracing | None = None
-        self.stats = Stats(self)
-        self._shared_sends = SharedSends()
-        self._by_name = ByName(self)
-        self.rules = Rules(self)
-        self.jobs = Jobs(self)
-        self.backfills = Backfills(self)
-        self.queues = Queues(self)
-        self.workers = Workers(self)
+        self._core = Core(
+            Store(Address(url) if url else None, check_namespace(namespace), options),
+            Settings().with_task_options(defaults or {}),
+            retention or Retention(),
+            lifespan,
+        )
+        self._by_name = ByName(self._core)
+        self.stats = Stats(self._core)
+        self.rules = Rules(self._core, self._by_name)
+        self.jobs = Jobs(self._core)
+        self.backfills = Backfills(self._core)
+        self.queues = Queues(self._core)
+        self.workers = Workers(self._core)
 
     def __repr__(self) -> str:
         return f"<App in namespace {self.namespace!r}>"
@@ -101,7 +98,7 @@ class App:
     @property
     def namespace(self) -> str:
         """Apps in different namespaces share a server and see nothing of each other."""
-        return self._link.namespace
+        return self._core.store.namespace
 
     @overload
     def task(
@@ -127,10 +124,10 @@ class App:
         self, function: Any = None, /, *, name: str | None = None, **options: Unpack[TaskOptions]
     ) -> Any:
         """Declare an `async def`, or a plain `def` that runs in a thread, as a task."""
-        settings = self._defaults.with_task_options(options)
+        settings = self._core.defaults.with_task_options(options)
 
         def declare(function: Callable[..., Any]) -> AnyTask:
-            return self._registry.add_task(Task(self, function, name, settings))
+            return self._core.registry.add_task(Task(self._core, function, name, settings))
 
         return declare if function is None else declare(function)
 
@@ -144,13 +141,13 @@ class App:
             for key, value in options.items()
             if key not in ScheduleOptions.__optional_keys__
         }
-        settings = self._defaults.with_task_options(of_task)
+        settings = self._core.defaults.with_task_options(of_task)
 
         def declare(function: Callable[..., Any]) -> AnyTask:
-            task: AnyTask = Task(self, function, name, settings)
+            task: AnyTask = Task(self._core, function, name, settings)
             rule_id = task.name if id is None else check_rule_id(id, "id")
             params = task._signature.encode_params({})
-            self._registry.add_rule(
+            self._core.registry.add_rule(
                 task, define_rule(rule_id, task.name, settings, options, params)
             )
             return task
@@ -162,7 +159,7 @@ class App:
 
         It is given `current()`, and yields once. The first one declared is the outermost.
         """
-        self._registry.add_middleware(function)
+        self._core.registry.add_middleware(function)
         return function
 
     def instrument(self, tracer_provider: Any = None) -> None:
@@ -171,9 +168,9 @@ class App:
             from duetime._client.tracing import Tracing
         except ModuleNotFoundError as error:
             raise DuetimeError("Tracing needs duetime's `otel` extra. Install it.") from error
-        if not self._tracing:
-            self._tracing = Tracing(tracer_provider)
-            self._registry.middleware.insert(0, self._tracing.process)
+        if not self._core.tracing:
+            self._core.tracing = Tracing(tracer_provider)
+            self._core.registry.middleware.insert(0, self._core.tracing.process)
 
     def enqueue(
         self,
@@ -183,7 +180,7 @@ class App:
         **options: Unpack[JobOptions],
     ) -> Job[Any]:
         """Enqueue a task by its name. The worker checks the arguments."""
-        return self._link.run(self._bind(task, args, kwargs, options)).enqueue()
+        return self._core.store.run(self._bind(task, args, kwargs, options)).enqueue()
 
     async def aenqueue(
         self,
@@ -193,18 +190,20 @@ class App:
         **options: Unpack[JobOptions],
     ) -> Job[Any]:
         """The async twin of `enqueue`."""
-        return await (await self._link.arun(self._bind(task, args, kwargs, options))).aenqueue()
+        return await (
+            await self._core.store.arun(self._bind(task, args, kwargs, options))
+        ).aenqueue()
 
     def enqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> list[Job[R]]:
         """Enqueue calls, a thousand to a round trip. If one is malformed, none is stored.
 
         Each is a `task.bind(...)`, or a dict of "task", "args", "kwargs" and options of `using`.
         """
-        return self._link.run(self._enqueue_many(calls))
+        return self._core.store.run(self._enqueue_many(calls))
 
     async def aenqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> list[Job[R]]:
         """The async twin of `enqueue_many`."""
-        return await self._link.arun(self._enqueue_many(calls))
+        return await self._core.store.arun(self._enqueue_many(calls))
 
     def worker(
         self,
@@ -218,29 +217,29 @@ class App:
         from duetime._worker.options import check_worker_options
         from duetime._worker.worker import Worker
 
-        return Worker(self, check_worker_options(concurrency, queues, lease, grace))
+        return Worker(self._core, check_worker_options(concurrency, queues, lease, grace))
 
     def producer(self) -> "Producer":
         """A process that only moves due jobs, for when there are no workers."""
         from duetime._worker.producer import Producer
 
-        return Producer(self)
+        return Producer(self._core)
 
     def doctor(self) -> list[Check]:
         """Whether the server is set up to keep jobs safe, and the fix for what is not."""
-        return self._link.run(examine(self._link.target))
+        return self._core.store.run(examine(self._core.store.target))
 
     async def adoctor(self) -> list[Check]:
         """The async twin of `doctor`."""
-        return await self._link.arun(examine(self._link.target))
+        return await self._core.store.arun(examine(self._core.store.target))
 
     def close(self) -> None:
         """Close idle connections. The next call opens a new one."""
-        self._link.close()
+        self._core.store.close()
 
     async def aclose(self) -> None:
         """Like `close`, and also closes those of this event loop."""
-        await self._link.aclose()
+        await self._core.store.aclose()
 
     def _bind(
         self, task: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: JobOptions
@@ -254,7 +253,7 @@ class App:
         bound: list[Call[R]] = []
         templates: dict[str, JobTemplate] = {}
         for call in calls:
-            if type(call) is Call and call._app is self:
+            if type(call) is Call and call._core is self._core:
                 bound.append(call)
                 continue
             try:
@@ -274,8 +273,8 @@ class App:
         bound = yield from self._bind_all(calls)
         new_jobs, ids = [call._job for call in bound], list[str]()
         sending = enqueue_many(new_jobs, running_job_id(), ids)
-        if self._tracing:
-            sending = self._tracing.send([call._trace_link for call in bound], sending)
+        if self._core.tracing:
+            sending = self._core.tracing.send([call._trace_link for call in bound], sending)
         try:
             yield from sending
         except DuetimeError as error:
@@ -283,4 +282,4 @@ class App:
                 raise
             stored = f"The first {len(ids):,} of the {len(new_jobs):,} jobs were enqueued."
             raise type(error)(f"{stored} For the next ones: {error}") from error
-        return [Job(self, job_id) for job_id in ids]
+        return [Job(self._core, job_id) for job_id in ids]

@@ -5,7 +5,7 @@ import os
 import pkgutil
 import sys
 
-from duetime._client.app import App
+from duetime._app import App
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.names import did_you_mean
 
