@@ -171,17 +171,24 @@ class Audit:
         for lane, ids in self._under("due:").items():
             assert self._summary["jobs_due_at"] <= keys["lanes:due"][lane]
             assert keys["lanes:due"][lane] <= max(min(ids.values()), *keys["lanes:due"].values())
-        expected, relisting = defaultdict(set), self._items("queue")
-        for lane, ids in self._under("ready:").items():
+        # A listed lane may have run dry.
+        listed = {lane for each in self._under("restricted:lanes:").values() for lane in each}
+        listed |= {
+            *keys["lanes:ready"],
+            *(lane for lane, ids in self._under("ready:").items() if ids),
+        }
+        assert listed <= keys["lanes"].keys()
+        expected = defaultdict(set)
+        for lane in listed:
             _, kind, task = (lane + "\t\t").split("\t")[:3]
-            for scope in ("", queue_of(lane)) if ids and queue_of(lane) not in paused else ():
+            for scope in ("", queue_of(lane)) if queue_of(lane) not in paused else ():
                 if task:
                     expected[f"restricted:lanes:{kind}\t{scope}\t{task}"].add(lane)
                     expected[f"restricted:tasks:{kind}\t{scope}"].add(task)
                 else:
                     expected[f"lanes:ready:{scope}" if scope else "lanes:ready"].add(lane)
         indexes = (n for n in self._names if n.startswith(("lanes:ready", "restricted:")))
-        assert relisting or {name: set(keys[name]) for name in indexes} == expected
+        assert self._items("queue") or {name: set(keys[name]) for name in indexes} == expected
 
     def check_the_counts(self):
         keys, summary, jobs = self._keys, self._summary, self._unfinished.values()

@@ -1,8 +1,12 @@
 from duetime._store import exchange, membership
 from duetime._store.commands import fill_timetables
-from duetime._store.exchange import Outcome, Report, Room
+from duetime._store.exchange import Notices, Outcome, Report, Room
 from duetime._worker.member import Lineage, Member, new_lineage, new_worker_id
 from duetime._worker.options import check_worker_options
+
+
+def _refusal(reply):
+    return reply.notices and reply.notices.refusal
 
 
 class HandWorker:
@@ -28,27 +32,28 @@ class HandWorker:
         reply = self._deliver(Room(free, free, 1), report)
         for job_id in report.job_ids():
             self.held.pop(job_id, None)
-        if reply.refusal:
+        notices = reply.notices or Notices()
+        if notices.refusal:
             self._member._exchanges, self.held, self._has_more = self._number, {}, True
             self._run(self._member.join())
             return {}
         claims = dict(zip(reply.ids, reply.records, strict=True))
         self.held |= claims
-        self.cancels, self.now_us, self.wait_us = reply.cancels, reply.now_us, reply.wait_us
-        if reply.wanted_timetables:
-            self._run(fill_timetables(reply.wanted_timetables))
-        self._has_more = reply.wanted_timetables or reply.wait_us == 0
+        self.cancels, self.now_us, self.wait_us = notices.cancels, reply.now_us, reply.wait_us
+        if notices.wanted_timetables:
+            self._run(fill_timetables(notices.wanted_timetables))
+        self._has_more = notices.wanted_timetables or reply.wait_us == 0
         return claims
 
     def _deliver(self, room, report):
         self._number += 1
         request = (self.id, self._number, room, report)
         reply = self._run(exchange.exchange(*request))
-        if reply.refusal == "out_of_step":
+        if _refusal(reply) == "out_of_step":
             for job_id in self._run(exchange.resync(self.id, self._number, list(self.held))):
                 del self.held[job_id]
             reply = self._run(exchange.exchange(*request))
-        if self.loses_next_reply and not reply.refusal:
+        if self.loses_next_reply and not _refusal(reply):
             self.loses_next_reply = False
             assert self._run(exchange.exchange(*request)).ids == reply.ids
         return reply

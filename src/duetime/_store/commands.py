@@ -1,4 +1,4 @@
-"""Calling the files of lua/commands. Each takes a map and any packed blobs, and returns a map."""
+"""Calling the files of lua/commands. Each takes a request and any packed blobs."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
@@ -9,7 +9,6 @@ from duetime._model.cron import cron_of
 from duetime._store.delivery import OlderFormat
 from duetime._store.library import Access
 from duetime._store.requests import Operation, Request, Script
-from duetime._store.stored import pack
 
 T = TypeVar("T")
 
@@ -26,11 +25,11 @@ class Command(Generic[T]):
         needs_receipt: bool = False,
         stores_work: bool = False,
     ) -> None:
-        self._script = Script(name.encode(), access, needs_receipt, stores_work)
+        self._script = Script(name, access, needs_receipt, stores_work)
         self._decode: Callable[[bytes], T] = msgspec.msgpack.Decoder(reply).decode
 
     def __call__(self, request: object, *blobs: bytes) -> Operation[T]:
-        step = Request(self._script, (pack(request), *blobs))
+        step = Request(self._script, blobs, request)
         while True:
             try:
                 return self._decode((yield step))

@@ -97,12 +97,11 @@ class Delivery:
                 f"The server at {target.address.shown} may evict jobs: its policy is "
                 f"{target.evicts_by}. {EVICTION_FIX}, or accept that with App(allow_eviction=True)."
             )
-        ticket = b""
+        head: tuple[object, ...] = (script.name, self._request.request)
         if script.needs_receipt:
             sent_at = int((self._began + target.clock_offset) * 1000)
             window = int(target.options.timeout * 1000) + 1000
-            # Lua reads the values without their array.
-            ticket = _pack((self._sender.id, self._sender.number, sent_at, window))[1:]
+            head += (self._sender.id, self._sender.number, sent_at, window)
         entry = library().entries[script.access]
         if self._with_source:
             call = (b"EVAL", entry.script)
@@ -110,7 +109,8 @@ class Delivery:
             call = (b"EVALSHA", entry.sha)
         else:
             call = (b"FCALL", entry.function)
-        command = _pack_command((*call, *target.keys, script.name, ticket, *arguments))
+        # Lua reads the values of the head without their array.
+        command = _pack_command((*call, *target.keys, _pack(head)[1:], *arguments))
         if self.replicas:
             # The server ends a WAIT only at its next tick, so it gets half the time.
             return command + _pack_command(("WAIT", self.replicas, int(self.patience() * 500) + 1))

@@ -36,7 +36,9 @@ class _Reply(msgspec.Struct):
 # Its route and its record, then its terms if it has extras.
 NewJob: TypeAlias = tuple[bytes, bytes] | tuple[bytes, bytes, _Terms]
 
-_ENQUEUE = Command[_Reply]("enqueue", Access.ADD, _Reply, needs_receipt=True, stores_work=True)
+_ENQUEUE = Command[int | _Reply](
+    "enqueue", Access.ADD, int | _Reply, needs_receipt=True, stores_work=True
+)
 _ADD_PARENTS = Command[_Reply]("add_parents", Access.ADD, _Reply, needs_receipt=True)
 _READ_TASK = Command[TaskDeclaration | None]("read_task", Access.READ, TaskDeclaration | None)
 
@@ -45,7 +47,6 @@ _BYTES_PER_CALL = 2**20
 # What a call may take of the server's time, counted in plain jobs.
 _COST_PER_CALL, _COST_OF_EXTRAS, _COST_OF_A_PARENT = 1000, 5, 4
 _PARENTS_PER_CALL = _COST_PER_CALL // _COST_OF_A_PARENT
-_ONE_JOB = msgspec.Raw(pack({"count": 1}))
 _pack_due = struct.Struct(">cq").pack
 
 
@@ -99,7 +100,7 @@ def can_share_a_call(job: NewJob, caller: str | None) -> bool:
 def enqueue_one(job: NewJob, caller: str | None) -> Operation[str]:
     """`caller` is the id of the job that is running this code, if one is."""
     if len(job) == 2:
-        return f"{(yield from _ENQUEUE(_ONE_JOB, *job)).first:014x}"
+        return f"{(yield from _ENQUEUE(1, *job)):014x}"
     ids: list[str] = []
     yield from enqueue_many([job], caller, ids)
     return ids[0]
@@ -108,8 +109,9 @@ def enqueue_one(job: NewJob, caller: str | None) -> Operation[str]:
 def enqueue_many(jobs: Sequence[NewJob], caller: str | None, ids: list[str]) -> Operation[None]:
     """Adds to `ids` as it goes, so that the caller knows how far it came if it raises."""
     for batch in _batches(jobs, caller):
-        request = {"count": batch.size, "parents": batch.parents or None}
-        reply = _check_parents((yield from _ENQUEUE(request, *batch.blobs)))
+        request = {"count": batch.size, "parents": batch.parents} if batch.parents else batch.size
+        found = yield from _ENQUEUE(request, *batch.blobs)
+        reply = _Reply(found) if isinstance(found, int) else _check_parents(found)
         new_ids = [f"{number:014x}" for number in range(reply.first, reply.first + batch.size)]
         *given, last = map(reply.others.get, new_ids, new_ids) if reply.others else new_ids
         ids += given

@@ -52,36 +52,48 @@ class Room(msgspec.Struct, frozen=True):
     aged: int
 
 
-class _Request(msgspec.Struct, omit_defaults=True):
+class ExchangeRequest(msgspec.Struct, array_like=True):
     worker_id: str
     number: int
     free: int
     backfill: int
     aged: int
-    completed: list[str] = []
-    outcomes: list[Outcome] = []
-    tallies: dict[str, list[float]] | None = None
+    completed: list[str] | None
+    outcomes: list[Outcome] | None
+    tallies: dict[str, list[float]] | None
 
 
-class ExchangeReply(msgspec.Struct):
-    """`wait_us` is the time until something is next due. `states` has only jobs with a past.
+class Notices(msgspec.Struct):
+    """What a reply seldom has. `states` has only jobs with a past.
 
     A refusal is "out_of_step" if the server has lost earlier exchanges.
     """
 
     refusal: Literal["lease_lost", "out_of_step"] | None = None
-    now_us: int = 0
-    wait_us: int | None = None
-    ids: Sequence[str] = ()
-    records: Sequence[Record] = ()
     states: dict[str, State] | None = None
     aged: Sequence[str] = ()
-    live_left: bool = False
-    backfill_left: bool = False
     has_suspects: bool = False
     cancels: Sequence[str] = ()
     wanted_timetables: Sequence[str] = ()
     damaged: Sequence[str] = ()
+    faults: Sequence[Fault] = ()
+
+
+class ExchangeReply(msgspec.Struct, array_like=True):
+    """`wait_us` is the time until something is next due."""
+
+    now_us: int
+    wait_us: int | None
+    live_left: bool
+    backfill_left: bool
+    ids: list[str]
+    records: list[Record]
+    notices: Notices | None
+
+
+class Produced(msgspec.Struct):
+    wait_us: int | None = None
+    wanted_timetables: Sequence[str] = ()
     faults: Sequence[Fault] = ()
 
 
@@ -97,26 +109,26 @@ class _Idleness(msgspec.Struct):
 
 
 _EXCHANGE = Command[ExchangeReply]("exchange", Access.WRITE, ExchangeReply)
-_PRODUCE = Command[ExchangeReply]("produce", Access.WRITE, ExchangeReply)
+_PRODUCE = Command[Produced]("produce", Access.WRITE, Produced)
 _RESYNC = Command[_Resynced]("resync", Access.WRITE, _Resynced)
 _IS_IDLE = Command[_Idleness]("is_idle", Access.READ, _Idleness)
 
 
 def exchange(worker_id: str, number: int, room: Room, report: Report) -> Operation[ExchangeReply]:
-    request = _Request(
+    request = ExchangeRequest(
         worker_id,
         number,
         room.free,
         room.backfill,
         room.aged,
-        report.completed,
-        report.outcomes,
+        report.completed or None,
+        report.outcomes or None,
         report.tallies,
     )
     return _EXCHANGE(request, *report.results)
 
 
-def produce() -> Operation[ExchangeReply]:
+def produce() -> Operation[Produced]:
     """An exchange with no worker: it fires rules and promotes due jobs."""
     return _PRODUCE({})
 

@@ -20,17 +20,21 @@ class Script(msgspec.Struct, frozen=True):
     server that may evict it.
     """
 
-    name: bytes
+    name: str
     access: Access
     needs_receipt: bool
     stores_work: bool
 
 
 class Request(msgspec.Struct):
-    """A script with its arguments, or a server command that may wait `blocks_for` seconds."""
+    """A script with its blobs and `request`, or a server command with its words.
+
+    A server command may wait `blocks_for` seconds.
+    """
 
     script: Script | None
     arguments: tuple[Argument, ...]
+    request: object = None
     blocks_for: float = 0
 
 
@@ -50,7 +54,7 @@ Operation: TypeAlias = Generator[Step, Any, T]  # it is sent the reply to each s
 
 
 def server_command(*words: Argument, blocks_for: float = 0) -> Request:
-    return Request(None, words, blocks_for)
+    return Request(None, words, None, blocks_for)
 
 
 class Page(msgspec.Struct, Generic[T]):

@@ -6,7 +6,7 @@ from time import monotonic
 
 from duetime._store import exchange, membership
 from duetime._store.commands import fill_timetables
-from duetime._store.exchange import ExchangeReply, Room
+from duetime._store.exchange import ExchangeReply, Notices, Room
 from duetime._worker.executor import Executor, Surroundings
 from duetime._worker.fine_alarm import FineAlarm
 from duetime._worker.log import log_faults, logger
@@ -95,8 +95,7 @@ class ExchangeLoop:
             await self._start_over()
             return 0
         self._take(reply)
-        if names := reply.wanted_timetables:
-            await self._member.ask(lambda: fill_timetables(names))
+        if reply.notices and await self._heed(reply.notices):
             return 0
         return self._plan_next(reply, sent_at)
 
@@ -127,12 +126,18 @@ class ExchangeLoop:
             self.executor.decline(reply.ids)
         if self._is_isolated:
             self.is_claiming = False
-        if reply.cancels:
-            self.executor.cancel(reply.cancels)
         self._on_reply(reply)
-        log_faults(reply.faults)
-        for job_id in reply.damaged:
+
+    async def _heed(self, notices: Notices) -> bool:
+        """Returns whether that has made work for the next exchange."""
+        if notices.cancels:
+            self.executor.cancel(notices.cancels)
+        log_faults(notices.faults)
+        for job_id in notices.damaged:
             logger.error("Job %s is skipped: the server has lost its data", job_id)
+        if names := notices.wanted_timetables:
+            await self._member.ask(lambda: fill_timetables(names))
+        return bool(names)
 
     def _plan_next(self, reply: ExchangeReply, sent_at: float) -> float:
         room = self.executor.room() if self.is_claiming else _NO_ROOM

@@ -77,11 +77,12 @@ class Executor:
         )
 
     def start(self, claims: ExchangeReply) -> None:
-        tasks, states, running = self._tasks, claims.states, self.running
+        tasks, states, running = self._tasks, claims.notices and claims.notices.states, self.running
         # Not the loop's task factory: an eager one could end a job before it is noted as running.
         loop, layers, end = self._loop, self._layers, self._end
         note_start, now = self.unreported.tallies.note_start, claims.now_us / 1e6
-        self._aged_ids.update(claims.aged)
+        if claims.notices:
+            self._aged_ids.update(claims.notices.aged)
         for job_id, record in zip(claims.ids, claims.records, strict=True):
             task, extras = tasks.get(record.task), record.extras
             if extras and extras.run and extras.run.group_id:

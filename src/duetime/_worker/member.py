@@ -81,8 +81,9 @@ class Member:
         number = self._exchanges
         while True:
             reply = await self.ask(lambda: exchange.exchange(self.id, number, room, report))
-            if reply.refusal != "out_of_step":
-                return None if reply.refusal else reply
+            refusal = reply.notices and reply.notices.refusal
+            if refusal != "out_of_step":
+                return None if refusal else reply
             logger.warning("The server has lost its last writes, so some jobs run again")
             held = [*report.job_ids(), *executor.job_ids()]
             executor.give_up(await self.ask(partial(exchange.resync, self.id, number, held)))

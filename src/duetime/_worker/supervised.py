@@ -69,7 +69,11 @@ class SupervisedWorker(Worker):
 
     def _on_reply(self, reply: ExchangeReply) -> None:
         assert self._exchange
-        if reply.has_suspects and time.monotonic() > self._told_of_suspects + _SUSPECTS_EVERY:
+        if (
+            reply.notices
+            and reply.notices.has_suspects
+            and time.monotonic() > self._told_of_suspects + _SUSPECTS_EVERY
+        ):
             self._told_of_suspects = time.monotonic()
             messages.send(self._channel, messages.Suspects())
         if self._healthy_when_draining is not None:

@@ -75,35 +75,35 @@ local EMPTY_MAP = "\128"
 --- A command gets the request and the blobs. It returns a table, or a reply that it has packed.
 ---@return string reply
 local function run_command(tx, name, request, blobs)
-  local reply = require("commands." .. name)(tx, cmsgpack.unpack(request), blobs)
-  if not tx.summary.migration then agenda.work(tx) end
+  local reply = require("commands." .. name)(tx, request, blobs)
+  if tx.caches.agenda and not tx.summary.migration then agenda.work(tx) end
   if type(reply) == "string" then return reply end
   return next(reply) and cmsgpack.pack(reply) or EMPTY_MAP
 end
 
 ---@param tx Transaction
-local function check_format(tx, name)
-  local format = tx.format or transaction.FORMAT
-  if format > transaction.FORMAT then
-    return redis.error_reply("FORMAT " .. format .. " " .. transaction.FORMAT)
+local function refuse_format(tx)
+  if tx.format > transaction.FORMAT then
+    return redis.error_reply("FORMAT " .. tx.format .. " " .. transaction.FORMAT)
   end
-  if (format < transaction.FORMAT or tx.summary.migration) and name ~= "migrate" then
-    return redis.error_reply("MIGRATE the data is in an older format")
-  end
+  return redis.error_reply("MIGRATE the data is in an older format")
 end
 
 --- `keys` has the namespace's key `meta`, and one that never exists: declaring that one makes a
 --- cluster answer TRYAGAIN during a slot migration, before the script has begun.
---- `args` has the command's name, a ticket or nothing, the packed request, and then any blobs.
+--- The first of `args` packs the command's name and its request, and then what a receipt needs if
+--- the request must take effect only once. The other `args` are the blobs.
 ---@param keys string[]
 ---@param args string[]
 ---@param is_read_only boolean
 return function(keys, args, is_read_only)
-  local name, packed_ticket, request =
-    table.remove(args, 1), table.remove(args, 1), table.remove(args, 1)
-  local tx = transaction.begin((unpack(keys)))
-  local ticket = packed_ticket ~= "" and receipts.parse_ticket(packed_ticket)
-  local early_reply = check_format(tx, name) or ticket and receipts.check(tx, ticket)
+  local name, request, sender, number, sent_at, window = cmsgpack.unpack(table.remove(args, 1))
+  local tx = transaction.begin(keys[1])
+  local format = tx.summary.migration and 0 or tx.format or transaction.FORMAT
+  if format > transaction.FORMAT or format < transaction.FORMAT and name ~= "migrate" then
+    return refuse_format(tx)
+  end
+  local early_reply = sender and receipts.check(tx, sender, number, sent_at, window)
   if early_reply then return early_reply end
 
   local is_done, reply = errors.try(run_command, tx, name, request, args)
@@ -111,6 +111,6 @@ return function(keys, args, is_read_only)
   if problem or not is_done then
     return redis.error_reply("SCRIPT " .. (is_done and problem or reply))
   end
-  if ticket and tx.format then receipts.store(tx, ticket, reply) end
+  if sender and tx.format then receipts.store(tx, sender, number, window, reply) end
   return reply
 end

@@ -36,9 +36,9 @@ return function(tx, request)
   cancel_first_of(tx.keys.blocked .. request.queue)
   local found, cursor = lanes.some(tx, request.queue, request.cursor, LANES_BATCH)
   for _, lane in ipairs(found) do
-    cancel_first_of(tx.keys.due .. lane.name)
+    cancel_first_of(lane.due)
     local count = math.min(left, call("XLEN", lane.stream))
-    if count > 0 then cancel(ready.take(tx, lane, count), true) end
+    if count > 0 then cancel(ready.take(tx, ready.open(tx, lane), count), true) end
     left = left - count
   end
   if left == 0 then cursor = request.cursor end

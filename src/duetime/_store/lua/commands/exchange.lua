@@ -14,77 +14,28 @@ local workers = require("workers.workers")
 
 local call = redis.call
 
----@class ExchangeRequest
----@field worker_id string
----@field number integer One more than that of its last exchange, or the same for a repeat.
----@field free integer See Claim for these three.
----@field backfill integer
----@field aged integer
----@field completed? string[]
----@field outcomes? Outcome[]
----@field tallies? table<string, number[]> By queue.
+---@class Notices What a reply seldom has.
+---@field refusal? "lease_lost"|"out_of_step" The second if the server has lost earlier exchanges.
+---@field has_suspects? boolean
+---@field aged? string[]
+---@field damaged? string[]
+---@field cancels? string[]
+---@field wanted_timetables? string[]
+---@field faults? Fault[]
 
----@param worker Worker
----@param request ExchangeRequest
+local REPLY_HEAD = packing.array_head(7)
+
+--- An ExchangeReply (see _store/exchange.py).
 ---@param jobs Batch
-local function record_report(tx, worker, request, results, jobs)
-  if request.outcomes then
-    for _, job in ipairs(require("workers.outcomes").record(tx, worker, request.outcomes)) do
-      batch.add(jobs, job.id, job.record, records.pack_state(job))
-    end
-  end
-  if request.completed then completions.record(tx, worker, request.completed, results) end
-  if request.tallies then
-    for queue, tally in pairs(request.tallies) do
-      stats.add(tx, queue, tally)
-    end
-  end
-end
-
---- Returns the reply, without the jobs.
----@param worker Worker
----@param request ExchangeRequest
----@param jobs Batch
-local function make_exchange(tx, worker, request, results, jobs)
-  record_report(tx, worker, request, results, jobs)
-  agenda.work_on_due(tx)
-  schedule.promote(tx)
-  ---@type Claim
-  local claim = {
-    worker = worker,
-    jobs = jobs,
-    free = request.free,
-    backfill = request.backfill,
-    aged = request.aged,
-    is_contested = false,
-  }
-  claiming.claim(tx, claim)
-  -- stylua: ignore
-  call(
-    "HSET", worker.key,
-    "exchange", string.format("%d", request.number),
-    "passed_over", worker.passed_over,
-    "last_claims", cmsgpack.pack(jobs.ids, jobs.aged)
-  )
-
-  local has_chores = timers.is_upkeep_due(tx) and require("workers.upkeep").run(tx, worker.id)
-  agenda.attend(tx)
-  transaction.flush(tx)
-  return {
-    now_us = tx.now_us,
-    wait_us = has_chores and 0 or timers.wait_us(tx, worker.id),
-    live_left = claim.live_left,
-    backfill_left = claim.backfill_left,
-    has_suspects = claim.has_suspects,
-  }
-end
-
---- The reply was lost. The worker gets the same claims again, and is told to come back at once.
-local function repeat_exchange(tx, worker, jobs)
-  local ids, aged = cmsgpack.unpack(call("HGET", worker.key, "last_claims"))
-  batch.add_running(tx, jobs, ids)
-  jobs.aged = aged
-  return { now_us = tx.now_us, wait_us = 0 }
+---@param notices? Notices
+local function pack_reply(now_us, wait_us, live_left, backfill_left, jobs, notices)
+  local states = jobs.states and packing.map({}, jobs.states)
+  return REPLY_HEAD
+    .. cmsgpack.pack(now_us, wait_us, live_left, backfill_left, jobs.ids)
+    .. packing.array(jobs.records)
+    .. (
+      (notices or states) and packing.map(notices or {}, { states = states or false }) or packing.NIL
+    )
 end
 
 ---@param worker Worker
@@ -94,28 +45,73 @@ local function cancels_of(worker)
   return ids
 end
 
---- The reply is an ExchangeReply (see _store/workers.py). It refuses with "lease_lost", or with
---- "out_of_step" if the server has lost earlier exchanges.
+---@param worker Worker
+---@param jobs Batch
+---@return Notices?
+local function notices_for(tx, worker, jobs, has_suspects)
+  local wants_timetables = tx.summary.wants_timetables
+  local has_news_of_jobs = has_suspects or jobs.aged or jobs.damaged or worker.has_cancels
+  if not (has_news_of_jobs or wants_timetables or tx.new_faults) then return nil end
+  return {
+    has_suspects = has_suspects,
+    aged = jobs.aged,
+    damaged = jobs.damaged,
+    cancels = worker.has_cancels and cancels_of(worker) or nil,
+    wanted_timetables = wants_timetables and require("rules.timetables").wanted(tx),
+    faults = tx.new_faults,
+  }
+end
+
+--- The reply was lost. The worker gets the same claims again, and is told to come back at once.
+local function repeat_exchange(tx, worker, jobs)
+  local ids, aged = cmsgpack.unpack(call("HGET", worker.key, "last_claims"))
+  batch.add_running(tx, jobs, ids)
+  jobs.aged = aged
+  return pack_reply(tx.now_us, 0, false, false, jobs, notices_for(tx, worker, jobs))
+end
+
+---@param outcomes Outcome[]
+---@param jobs Batch
+local function record_outcomes(tx, worker, outcomes, jobs)
+  for _, job in ipairs(require("workers.outcomes").record(tx, worker, outcomes)) do
+    batch.add(jobs, job.id, job.record, records.pack_state(job))
+  end
+end
+
+--- `number` is one more than that of the worker's last exchange, or the same for a repeat. The
+--- next three are its Room. `tallies` are by queue, and each of the last three may be nil.
 ---@param tx Transaction
----@param request ExchangeRequest
+---@param request any[]
 ---@param results string[]
 return function(tx, request, results)
-  local worker = workers.load(tx, request.worker_id)
-  if not worker or request.number < worker.exchange then return { refusal = "lease_lost" } end
-  if request.number > worker.exchange + 1 then return { refusal = "out_of_step" } end
-
-  local jobs = batch.new()
-  local reply = request.number == worker.exchange and repeat_exchange(tx, worker, jobs)
-    or make_exchange(tx, worker, request, results, jobs)
-  if worker.has_cancels then reply.cancels = cancels_of(worker) end
-  if tx.summary.wants_timetables then
-    reply.wanted_timetables = require("rules.timetables").wanted(tx)
+  local worker_id, number, free, backfill, aged, completed, outcomes, tallies =
+    unpack(request, 1, 8)
+  local worker, jobs = workers.load(tx, worker_id), { ids = {}, records = {} }
+  if not worker or number < worker.exchange or number > worker.exchange + 1 then
+    local refusal = worker and number > worker.exchange and "out_of_step" or "lease_lost"
+    return pack_reply(tx.now_us, 0, false, false, jobs, { refusal = refusal })
   end
-  reply.faults, reply.damaged = tx.new_faults, jobs.damaged
-  if #jobs.ids == 0 then return reply end
-  reply.ids, reply.aged = jobs.ids, jobs.aged
-  return packing.map(reply, {
-    records = packing.array(jobs.records),
-    states = jobs.states and packing.map({}, jobs.states) or false,
-  })
+  if number == worker.exchange then return repeat_exchange(tx, worker, jobs) end
+
+  if outcomes then record_outcomes(tx, worker, outcomes, jobs) end
+  if completed then completions.record(tx, worker, completed, results) end
+  if tallies then stats.add(tx, tallies) end
+  agenda.work_on_due(tx)
+  schedule.promote(tx)
+  local room = { worker = worker, jobs = jobs, free = free, backfill = backfill, aged = aged }
+  local live_left, backfill_left, has_suspects = claiming.claim(tx, room)
+  -- stylua: ignore
+  call(
+    "HSET", worker.key,
+    "exchange", string.format("%d", number),
+    "passed_over", worker.passed_over,
+    "last_claims", cmsgpack.pack(jobs.ids, jobs.aged)
+  )
+
+  local has_chores = timers.is_upkeep_due(tx) and require("workers.upkeep").run(tx, worker_id)
+  if tx.caches.agenda then agenda.attend(tx) end
+  transaction.flush(tx)
+  local wait_us = has_chores and 0 or timers.wait_us(tx, worker_id)
+  local notices = notices_for(tx, worker, jobs, has_suspects)
+  return pack_reply(tx.now_us, wait_us, live_left, backfill_left, jobs, notices)
 end

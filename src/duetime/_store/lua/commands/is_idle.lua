@@ -2,6 +2,7 @@
 --- group runs. With many lanes it takes several calls.
 local collections = require("runtime.collections")
 local lanes = require("jobs.lanes")
+local ready = require("jobs.ready")
 local timers = require("workers.timers")
 local view = require("workers.view")
 local workers = require("workers.workers")
@@ -19,7 +20,10 @@ return function(tx, request)
   if (timers.next_due(tx) or math.huge) <= tx.now then return busy end
   if call("EXISTS", keys.running, keys.groups_with_status .. "running") > 0 then return busy end
   local found = view.of(tx, worker)
-  if #found > 0 or found.has_others then return busy end
+  if found.has_others then return busy end
+  for _, state in ipairs(found) do
+    if ready.count(tx, state.lane) > 0 then return busy end
+  end
 
   local retrying, cursor = collections.scan("HSCAN", keys.retrying, request.cursor, LANES_BATCH)
   for name in collections.pairs(retrying) do

@@ -7,7 +7,7 @@ local transaction = require("runtime.transaction")
 local upkeep = require("workers.upkeep")
 
 ---@param tx Transaction
----@return {now_us: integer, wait_us?: integer, wanted_timetables?: string[], faults?: Fault[]}
+---@return {wait_us?: integer, wanted_timetables?: string[], faults?: Fault[]}
 return function(tx)
   local has_chores = timers.is_upkeep_due(tx) and upkeep.run(tx)
   agenda.work_on_due(tx)
@@ -15,7 +15,6 @@ return function(tx)
   agenda.attend(tx)
   transaction.flush(tx)
   return {
-    now_us = tx.now_us,
     wait_us = has_chores and 0 or timers.wait_us(tx),
     wanted_timetables = timetables.wanted(tx),
     faults = tx.new_faults,

@@ -26,7 +26,7 @@ local function earliest_due(tx, lane)
       if job then return job.history.due end
     end
   end
-  return collections.first_score(tx.keys.due .. lane.name) or tx.now
+  return collections.first_score(lane.due) or tx.now
 end
 
 local function add_sorted_set(tx, queue, key, if_due)
@@ -39,7 +39,7 @@ end
 ---@param lane Lane
 local function add_lane(tx, queue, lane)
   local if_due, in_stream = status.of_lane(tx, lane), ready.count(tx, lane)
-  local due = in_stream + add_sorted_set(tx, queue, tx.keys.due .. lane.name, if_due)
+  local due = in_stream + add_sorted_set(tx, queue, lane.due, if_due)
   queue[if_due] = queue[if_due] + in_stream
   -- Backfill runs and limited jobs are meant to wait.
   if due > 0 and not lane.is_backfill and lane.kind ~= "limited" then

@@ -27,7 +27,7 @@ end
 ---@param queue string
 ---@param change integer
 function claims.count(tx, queue, change)
-  local changes = transaction.cache(tx, "running", save_counts)
+  local changes = tx.caches.running or transaction.cache(tx, "running", save_counts)
   changes[queue] = (changes[queue] or 0) + change
 end
 
@@ -49,7 +49,8 @@ function claims.remove(tx, job)
   batches.write(tx, "SREM", claims.key(tx, worker_id), job.id)
   if history.cancelled then call("SREM", tx.keys.worker .. worker_id .. ":cancels", job.id) end
   claims.count(tx, job.queue, -1)
-  history.worker, history.claimed_at, history.claimed_from = nil, nil, nil
+  history.worker, history.claimed_at, history.claimed_from, history.record_bytes =
+    nil, nil, nil, nil
 end
 
 --- Asks the job's worker to stop it, unless that worker has been removed.

@@ -8,6 +8,9 @@ local wakeups = require("runtime.wakeups")
 local call = redis.call
 local lanes = { LOWEST_LIVE_PRIORITY = -turns.TOP_PRIORITY }
 
+--- The scope of workers that serve every queue. Any other scope is a queue's name.
+lanes.EVERY_QUEUE = ""
+
 local BACKFILL_OFFSET = 2 * turns.TOP_PRIORITY + 1 -- puts a backfill's lanes below every live one
 local WORKERS_TO_ASK = 32
 
@@ -19,45 +22,63 @@ local WORKERS_TO_ASK = 32
 ---| "unknown" # A worker did not know its task.
 ---| "suspect" # Its jobs may have crashed a process, and run alone.
 
----@class Lane
+---@class Lane All that follows from its name, so it never changes.
 ---@field name string
 ---@field priority integer
 ---@field queue string
 ---@field kind LaneKind|""
 ---@field task string|false
 ---@field is_backfill boolean
+---@field due string The key of its scheduled jobs.
 ---@field stream string The key of its ready jobs.
----@field is_registered? boolean By this call. jobs.ready explains the other fields.
----@field rank? number
----@field has_new_rank? boolean
----@field arrivals? string[]
----@field arrivals_taken? integer
----@field is_stream_empty? boolean
----@field is_listed? boolean
+---@field index string The key where workers of every queue find it (see jobs.indexes).
+---@field queue_index string The same for workers that named its queue.
+---@field wakeup string The key on which workers of every queue wait for it.
+---@field queue_wakeup string The same for workers that named its queue.
+
+-- Lanes are kept from call to call, for as long as their namespace's keys are.
+local by_keys = setmetatable({}, { __mode = "k" })
+
+--- The sorted set of the ready lanes in this scope. Restricted lanes have one for each task.
+---@param tx Transaction
+---@param scope string
+---@param kind? LaneKind|""
+---@param task? string|false
+function lanes.index_key(tx, scope, kind, task)
+  if task then return tx.keys.restricted_lanes .. kind .. "\t" .. scope .. "\t" .. task end
+  return scope == lanes.EVERY_QUEUE and tx.keys.ready_lanes or tx.keys.ready_lanes .. ":" .. scope
+end
+
+---@return Lane
+local function parse(tx, name)
+  local level, queue, kind, task = string.match(name, "^(-?%d+):([^\t]*)\t?([^\t]*)\t?(.*)$")
+  local is_backfill = level + 0 < lanes.LOWEST_LIVE_PRIORITY
+  task = task ~= "" and task
+  return {
+    name = name,
+    priority = level + 0,
+    queue = queue,
+    kind = kind,
+    task = task,
+    is_backfill = is_backfill,
+    due = tx.keys.due .. name,
+    stream = tx.keys.ready .. name,
+    index = lanes.index_key(tx, lanes.EVERY_QUEUE, kind, task),
+    queue_index = lanes.index_key(tx, queue, kind, task),
+    wakeup = wakeups.key(tx, is_backfill),
+    queue_wakeup = wakeups.key(tx, is_backfill, queue),
+  }
+end
 
 ---@param tx Transaction
 ---@param name string
 ---@return Lane
 function lanes.get(tx, name)
-  local known = transaction.cache(tx, "lanes")
-  local lane = known[name]
-  if not lane then
-    local level, queue, kind, task = string.match(name, "^(-?%d+):([^\t]*)\t?([^\t]*)\t?(.*)$")
-    local priority = level + 0
-    lane = {
-      name = name,
-      priority = priority,
-      queue = queue,
-      kind = kind,
-      task = task ~= "" and task,
-      is_backfill = priority < lanes.LOWEST_LIVE_PRIORITY,
-      stream = tx.keys.ready .. name,
-      rank = nil,
-      is_listed = nil,
-    }
-    known[name] = lane
+  local known = by_keys[tx.keys] or {}
+  if not known[name] then
+    known[name], by_keys[tx.keys] = parse(tx, name), known
   end
-  return lane
+  return known[name]
 end
 
 --- The lane that the job is in, or would be in if nothing held it back.
@@ -73,7 +94,7 @@ function lanes.of(tx, job)
     suffix = job.limit and "\tlimited" or "\t" .. kind
   end
   local priority = job.run and job.run.group_id and job.priority - BACKFILL_OFFSET or job.priority
-  return lanes.get(tx, string.format("%d:", priority) .. job.queue .. suffix)
+  return lanes.get(tx, string.format("%d:%s%s", priority, job.queue, suffix))
 end
 
 ---@param lane Lane
@@ -83,19 +104,20 @@ local function member_of(lane) return lane.queue .. "\t" .. lane.name end
 ---@param tx Transaction
 ---@param lane Lane
 function lanes.register(tx, lane)
-  if lane.is_registered then return end
-  lane.is_registered = true
-  if call("ZADD", tx.keys.lanes, tx.real_now, lane.name) == 1 then
+  local registered = transaction.cache(tx, "registered_lanes")
+  if not registered[lane] and call("ZADD", tx.keys.lanes, tx.real_now, lane.name) == 1 then
     call("ZADD", tx.keys.lanes_by_queue, "0", member_of(lane))
   end
+  registered[lane] = true
 end
 
 ---@param tx Transaction
 ---@param lane Lane
 function lanes.unregister(tx, lane)
-  lane.is_registered = nil
+  transaction.cache(tx, "registered_lanes")[lane] = nil
   call("ZREM", tx.keys.lanes, lane.name)
   call("ZREM", tx.keys.lanes_by_queue, member_of(lane))
+  call("UNLINK", lane.queue_wakeup)
 end
 
 --- Some of the lanes in use, by queue.
@@ -125,24 +147,25 @@ function lanes.is_paused(tx, queue)
   return paused[queue]
 end
 
+--- In a large fleet only a sample is asked, once for each task. The others have their poll.
+local function wake_workers_that_know(tx, task)
+  local asked = transaction.cache(tx, "tasks_woken")
+  if asked[task] or not transaction.spend(tx, 2) then return end
+  asked[task] = true
+  for _, worker_id in ipairs(call("ZRANDMEMBER", tx.keys.leases, WORKERS_TO_ASK)) do
+    if call("SISMEMBER", tx.keys.worker .. worker_id .. ":tasks", task) == 1 then
+      wakeups.send(wakeups.key_of_worker(tx, worker_id))
+    end
+  end
+end
+
 --- Wakes a worker that can serve the lane.
 ---@param tx Transaction
 ---@param lane Lane
 function lanes.wake(tx, lane)
-  if not lane.task then
-    wakeups.send(wakeups.key(tx, lane.is_backfill))
-    wakeups.send(wakeups.key(tx, lane.is_backfill, lane.queue))
-    return
-  end
-  -- In a large fleet only a sample is asked, once for each task. The others have their poll.
-  local asked = transaction.cache(tx, "tasks_woken")
-  if asked[lane.task] or not transaction.spend(tx, 2) then return end
-  asked[lane.task] = true
-  for _, worker_id in ipairs(call("ZRANDMEMBER", tx.keys.leases, WORKERS_TO_ASK)) do
-    if call("SISMEMBER", tx.keys.worker .. worker_id .. ":tasks", lane.task) == 1 then
-      wakeups.send(wakeups.key_of_worker(tx, worker_id))
-    end
-  end
+  if lane.task then return wake_workers_that_know(tx, lane.task) end
+  wakeups.send(lane.wakeup)
+  if tx.summary.has_queue_workers then wakeups.send(lane.queue_wakeup) end
 end
 
 return lanes

@@ -140,7 +140,7 @@ local function add_lane(tx, sources, lane, wanted)
   local part = wanted and (wanted == "scheduled" and "later" or "due")
   if not wanted or wanted == if_due then sources["ready " .. lane.name] = stream(lane.stream) end
   if not wanted or wanted == if_due or wanted == "scheduled" then
-    sources["due " .. lane.name] = sorted_set(tx, tx.keys.due .. lane.name, part)
+    sources["due " .. lane.name] = sorted_set(tx, lane.due, part)
   end
   if not wanted or wanted == "waiting" or wanted == "scheduled" then
     sources["blocked " .. lane.queue] = sorted_set(tx, tx.keys.blocked .. lane.queue, part)

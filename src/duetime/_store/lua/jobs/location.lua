@@ -41,7 +41,7 @@ function location.is_queued(job) return job.finished == nil and job.location ~= 
 function location.is_suspect(job) return job.history.crashes >= CRASHES_OF_A_SUSPECT end
 
 local function leave_lane(tx, job, lane)
-  if not (job.is_taken or schedule.remove(tx, lane, job.id)) then ready.remove(tx, lane, job.id) end
+  if not (job.is_taken or schedule.remove(lane, job.id)) then ready.remove(tx, lane, job.id) end
 end
 
 ---@param tx Transaction

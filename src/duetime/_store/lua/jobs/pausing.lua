@@ -33,7 +33,9 @@ function pausing.relist(tx, queue)
     local found
     found, cursor.lanes = lanes.some(tx, queue, cursor.lanes, BATCH)
     for _, lane in ipairs(found) do
-      if call("XLEN", lane.stream) > 0 then ready.end_turn(tx, lane) end
+      local state = ready.open(tx, lane)
+      state.is_drained = call("XLEN", lane.stream) == 0 and not state.arrivals
+      ready.end_turn(tx, state)
     end
     transaction.spend(tx, #found)
     return cursor.lanes and tx.now

@@ -1,4 +1,4 @@
---- A lane's ready jobs: those in its stream, and behind them the `arrivals` of this call. Arrivals
+--- A lane's ready jobs: those in its stream, and behind them the arrivals of this call. Arrivals
 --- enter the stream when the call ends, so those that an exchange claims never pass through it.
 local collections = require("runtime.collections")
 local indexes = require("jobs.indexes")
@@ -9,90 +9,109 @@ local turns = require("runtime.turns")
 local call = redis.call
 local ready = {}
 
-local NO_LANES = {}
 local ALL = "all" -- the field that counts a lane's tombstones
+local ENTRY_ID, ENTRY_FIELDS, FIELD_VALUE = 1, 2, 2 -- in the server's reply for a stream entry
+
+---@class ReadyLane What this call knows of a lane's ready jobs, and what it has to store.
+---@field lane Lane
+---@field rank? number As listed, or as it is to be listed.
+---@field listing? "found"|"moved"|"kept" It was found in an index, is to get a new rank there, or
+---is to stay there even if it has run dry.
+---@field arrivals? string[]
+---@field taken integer How many of the arrivals have been taken.
+---@field is_stream_empty boolean It is known to be.
+---@field is_drained boolean It is known to have no ready job.
 
 ---@param entry table As XRANGE gives it.
 ---@return string job_id
 ---@return string entry_id
-function ready.parse_entry(entry)
-  local entry_id, fields = unpack(entry)
-  return select(2, unpack(fields)), entry_id
-end
-
---- Whether the lane has no ready job left. It is known only after `take`.
----@param lane Lane
-function ready.is_drained(lane)
-  return lane.is_stream_empty and (not lane.arrivals or lane.arrivals_taken == #lane.arrivals)
-end
-
----@param tx Transaction
----@param lane Lane
-local function save_lane(tx, lane)
-  local arrivals, is_drained = lane.arrivals, ready.is_drained(lane)
-  if arrivals and not is_drained then
-    for at = lane.arrivals_taken + 1, #arrivals do
-      call("XADD", lane.stream, "*", "j", arrivals[at])
-    end
-    lanes.register(tx, lane)
-  end
-
-  if is_drained or lanes.is_paused(tx, lane.queue) then
-    indexes.remove(tx, lane)
-  else
-    local is_new = (lane.has_new_rank or arrivals and not lane.is_listed) and indexes.add(tx, lane)
-    if is_new or lane.is_stream_empty then lanes.wake(tx, lane) end
-  end
-  lane.arrivals, lane.is_stream_empty, lane.is_listed, lane.has_new_rank = nil, nil, nil, nil
-end
-
-local function save(tx, changed)
-  for _, lane in ipairs(changed) do
-    save_lane(tx, lane)
-  end
-end
-
---- Has the lane's stream and listing brought up to date when the call ends.
----@param tx Transaction
----@param lane Lane
-function ready.touch(tx, lane)
-  local changed = transaction.cache(tx, "ready", save)
-  if not changed[lane] then
-    changed[lane], changed[#changed + 1] = true, lane
-  end
-end
-
---- The lanes that have been touched, and that an index may not show yet.
----@param tx Transaction
----@return Lane[]
-function ready.touched(tx) return tx.caches.ready or NO_LANES end
+function ready.parse_entry(entry) return entry[ENTRY_FIELDS][FIELD_VALUE], entry[ENTRY_ID] end
 
 --- Returned jobs have waited once already, so their lanes go before their equals.
-local function rank_for(tx, lane)
+---@param tx Transaction
+---@param lane Lane
+function ready.next_rank(tx, lane)
   if lane.kind == "returned" then return turns.first_rank(lane.priority) end
   return turns.last_rank(tx, lane.priority)
 end
 
---- Puts the lane behind its equals.
+---@param tx Transaction
+---@param state ReadyLane
+local function save_lane(tx, state)
+  local lane, arrivals, listing = state.lane, state.arrivals, state.listing
+  local has_arrivals = arrivals and state.taken < #arrivals
+  if arrivals and has_arrivals then
+    for at = state.taken + 1, #arrivals do
+      call("XADD", lane.stream, "*", "j", arrivals[at])
+    end
+  end
+
+  if lanes.is_paused(tx, lane.queue) then
+    indexes.remove(tx, lane)
+    if has_arrivals then lanes.register(tx, lane) end
+  elseif state.is_drained then
+    if listing ~= "kept" then indexes.remove(tx, lane) end
+  else
+    local is_missing = has_arrivals and not listing and not call("ZSCORE", lane.index, lane.name)
+    if is_missing or listing == "moved" then
+      indexes.put(tx, lane, state.rank or ready.next_rank(tx, lane))
+    end
+    -- Also a worker that leaves jobs behind passes the wake-up on.
+    if has_arrivals or listing == "moved" or not lane.task then lanes.wake(tx, lane) end
+  end
+end
+
+local function save(tx, opened)
+  for at = 1, #opened do
+    save_lane(tx, opened[at])
+  end
+end
+
+--- The lane's stream and listing are brought up to date when the call ends.
 ---@param tx Transaction
 ---@param lane Lane
-function ready.end_turn(tx, lane)
-  lane.rank, lane.has_new_rank = rank_for(tx, lane), true
-  ready.touch(tx, lane)
+---@return ReadyLane
+function ready.open(tx, lane)
+  local opened = transaction.cache(tx, "ready", save)
+  local state = opened[lane]
+  if not state then
+    state = {
+      lane = lane,
+      rank = nil,
+      listing = nil,
+      taken = 0,
+      is_stream_empty = false,
+      is_drained = false,
+    }
+    opened[lane], opened[#opened + 1] = state, state
+  end
+  return state
+end
+
+--- Puts the lane behind its equals.
+---@param tx Transaction
+---@param state ReadyLane
+function ready.end_turn(tx, state)
+  state.rank, state.listing = ready.next_rank(tx, state.lane), "moved"
+end
+
+--- The list of the lane's arrivals. The caller must add to it.
+---@param tx Transaction
+---@param lane Lane
+---@return string[]
+function ready.arrivals(tx, lane)
+  local state = ready.open(tx, lane)
+  state.arrivals, state.is_drained = state.arrivals or {}, false
+  return state.arrivals
 end
 
 ---@param tx Transaction
 ---@param lane Lane
----@param ids string[] The list is the lane's from now on.
+---@param ids string[]
 function ready.add(tx, lane, ids)
-  local arrivals = lane.arrivals
-  if arrivals then
-    for i = 1, #ids do
-      arrivals[#arrivals + 1] = ids[i]
-    end
-  else
-    lane.arrivals, lane.arrivals_taken, lane.rank = ids, 0, lane.rank or rank_for(tx, lane)
-    ready.touch(tx, lane)
+  local arrivals = ready.arrivals(tx, lane)
+  for i = 1, #ids do
+    arrivals[#arrivals + 1] = ids[i]
   end
 end
 
@@ -133,43 +152,40 @@ local function without_tombstones(tx, lane, ids)
   return kept
 end
 
-local function pop_stream(lane, count)
-  -- One entry more shows whether any is left.
-  local entries, ids = call("XRANGE", lane.stream, "-", "+", "COUNT", count + 1), {}
-  for i = 1, math.min(#entries, count) do
-    ids[i] = ready.parse_entry(entries[i])
-  end
-  lane.is_stream_empty = #entries <= count
-  if not lane.is_stream_empty then
-    call("XTRIM", lane.stream, "MINID", (select(2, ready.parse_entry(entries[count + 1]))))
-  elseif #entries > 0 then
-    call("XTRIM", lane.stream, "MAXLEN", "0")
-  end
-  return ids
-end
-
 --- Removes the lane's first `count` entries, and returns the ids of those without a tombstone.
 ---@param tx Transaction
----@param lane Lane
+---@param state ReadyLane
 ---@param count integer
 ---@return string[]
-function ready.take(tx, lane, count)
-  ready.touch(tx, lane)
-  local ids, arrivals = lane.is_stream_empty and {} or pop_stream(lane, count), lane.arrivals
-  if arrivals then
-    local first = lane.arrivals_taken + 1
-    lane.arrivals_taken = math.min(#arrivals, lane.arrivals_taken + count - #ids)
-    for at = first, lane.arrivals_taken do
-      ids[#ids + 1] = arrivals[at]
+function ready.take(tx, state, count)
+  local stream, arrivals, ids = state.lane.stream, state.arrivals, {}
+  if not state.is_stream_empty then
+    -- One entry more shows whether any is left.
+    local entries = call("XRANGE", stream, "-", "+", "COUNT", count + 1)
+    local first_left = entries[count + 1]
+    for i = 1, first_left and count or #entries do
+      ids[i] = entries[i][ENTRY_FIELDS][FIELD_VALUE]
     end
+    if first_left then
+      call("XTRIM", stream, "MINID", first_left[ENTRY_ID])
+    elseif #entries > 0 then
+      call("XTRIM", stream, "MAXLEN", "0")
+    end
+    state.is_stream_empty = not first_left
   end
-  return without_tombstones(tx, lane, ids)
+  while arrivals and #ids < count and state.taken < #arrivals do
+    state.taken = state.taken + 1
+    ids[#ids + 1] = arrivals[state.taken]
+  end
+  state.is_drained = state.is_stream_empty and not (arrivals and state.taken < #arrivals)
+  return tx.summary.tombstones and without_tombstones(tx, state.lane, ids) or ids
 end
 
 ---@param tx Transaction
 ---@param lane Lane
 function ready.count(tx, lane)
-  local arrivals = lane.arrivals and #lane.arrivals - lane.arrivals_taken or 0
+  local state = tx.caches.ready and tx.caches.ready[lane] ---@type ReadyLane?
+  local arrivals = state and state.arrivals and #state.arrivals - state.taken or 0
   return call("XLEN", lane.stream) + arrivals - count_tombstones(tx, lane)
 end
 
@@ -179,8 +195,10 @@ end
 function ready.drop(tx, lane)
   transaction.count(tx, "tombstones", -count_tombstones(tx, lane))
   call("UNLINK", lane.stream, tx.keys.tombstones .. lane.name)
-  lane.arrivals, lane.is_stream_empty = nil, true
-  ready.touch(tx, lane)
+  indexes.remove(tx, lane)
+  local state = ready.open(tx, lane)
+  state.arrivals, state.taken, state.listing = nil, 0, nil
+  state.is_stream_empty, state.is_drained = true, true
 end
 
 return ready

@@ -31,9 +31,10 @@ local ERRORS_KEPT = 50
 ---@field crashes integer
 ---@field lane_kind? LaneKind
 ---@field is_retrying? boolean
----@field worker? string While it runs, as are the next two.
----@field claimed_at? integer
----@field claimed_from? string Its queue.
+---@field worker? string While it runs.
+---@field claimed_at? integer The same.
+---@field claimed_from? string Its queue, in the state that plain jobs share while they run.
+---@field record_bytes? integer Their mean size, in that state.
 ---@field blockers? integer How many things it waits for.
 ---@field waits_for? "job"|"key"|"rule"|"group"
 ---@field parents? string[]|"many" Those that a retry must wait for.
@@ -217,8 +218,10 @@ end
 ---@return (string|false)[] states
 function records.read(tx, ids)
   local keys = tx.keys
-  batches.flush(tx, keys.jobs)
-  batches.flush(tx, keys.states)
+  if tx.caches.batches then
+    batches.flush(tx, keys.jobs)
+    batches.flush(tx, keys.states)
+  end
   return call("HMGET", keys.jobs, unpack(ids)), call("HMGET", keys.states, unpack(ids))
 end
 

@@ -8,14 +8,11 @@ local schedule = {}
 
 local PROMOTE_BATCH, LANES_PER_BATCH = 250, 50
 
----@param tx Transaction
-local function is_any_due(tx) return (tx.summary.jobs_due_at or math.huge) <= tx.now end
-
 --- Whether the lane may have due jobs that are still to be promoted.
 ---@param tx Transaction
 ---@param lane Lane
 function schedule.is_overdue(tx, lane)
-  if not is_any_due(tx) then return false end
+  if (tx.summary.jobs_due_at or math.huge) > tx.now then return false end
   return (tonumber(call("ZSCORE", tx.keys.due_lanes, lane.name)) or math.huge) <= tx.now
 end
 
@@ -24,7 +21,7 @@ end
 ---@param scored (string|integer)[] It alternates due times and job ids.
 ---@param earliest integer The first of those times.
 function schedule.add(tx, lane, scored, earliest)
-  call("ZADD", tx.keys.due .. lane.name, unpack(scored))
+  call("ZADD", lane.due, unpack(scored))
   if call("ZADD", tx.keys.due_lanes, "LT", "CH", earliest, lane.name) == 1 then
     tx.summary.jobs_due_at = math.min(earliest, tx.summary.jobs_due_at or earliest)
     lanes.register(tx, lane)
@@ -32,17 +29,16 @@ function schedule.add(tx, lane, scored, earliest)
   end
 end
 
----@param tx Transaction
 ---@param lane Lane
 ---@param id string
 ---@return boolean was_there
-function schedule.remove(tx, lane, id) return call("ZREM", tx.keys.due .. lane.name, id) == 1 end
+function schedule.remove(lane, id) return call("ZREM", lane.due, id) == 1 end
 
 ---@param tx Transaction
 ---@param lane Lane
 ---@param limit integer
 function schedule.promote_lane(tx, lane, limit)
-  local key = tx.keys.due .. lane.name
+  local key = lane.due
   local ids = collections.pop_scored_up_to(key, tx.now, limit)
   if #ids > 0 then ready.add(tx, lane, ids) end
   local next_due = collections.first_score(key)
@@ -60,7 +56,7 @@ local function find_next_due(tx) tx.summary.jobs_due_at = collections.first_scor
 --- Promotes a batch of due jobs, shared between their lanes.
 ---@param tx Transaction
 function schedule.promote(tx)
-  if not is_any_due(tx) then return end
+  if (tx.summary.jobs_due_at or math.huge) > tx.now then return end
   local names = collections.scored_up_to(tx.keys.due_lanes, tx.now, LANES_PER_BATCH)
   for _, name in ipairs(names) do
     schedule.promote_lane(tx, lanes.get(tx, name), math.ceil(PROMOTE_BATCH / #names))
@@ -68,16 +64,14 @@ function schedule.promote(tx)
   find_next_due(tx)
 end
 
---- Like `ready.take`, but a lane does not run dry while it has due jobs to promote.
+--- So that a claim of `count` jobs does not drain a lane while it has due jobs to promote.
 ---@param tx Transaction
 ---@param lane Lane
 ---@param count integer
----@return string[]
-function schedule.take(tx, lane, count)
+function schedule.top_up(tx, lane, count)
   if schedule.is_overdue(tx, lane) and ready.count(tx, lane) <= count then
     schedule.promote_lane(tx, lane, count + 1)
   end
-  return ready.take(tx, lane, count)
 end
 
 --- For a lane that has no scheduled job.

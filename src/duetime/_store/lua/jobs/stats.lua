@@ -56,11 +56,12 @@ local function save(tx, tallies)
 end
 
 ---@param tx Transaction
----@param queue string
----@param tally number[] It is the call's from now on.
-function stats.add(tx, queue, tally)
+---@param by_queue table<string, number[]> Each tally is the call's from now on.
+function stats.add(tx, by_queue)
   local tallies = transaction.cache(tx, "tallies", save)
-  tallies[queue] = tallies[queue] and add_into(tally, tallies[queue], stats.TALLY_SIZE) or tally
+  for queue, tally in pairs(by_queue) do
+    tallies[queue] = tallies[queue] and add_into(tally, tallies[queue], stats.TALLY_SIZE) or tally
+  end
 end
 
 ---@param tx Transaction

@@ -121,9 +121,9 @@ local function convert_lane(tx, name)
   rename(void, tx.keys.tombstones .. name)
   call("UNLINK", old(tx, "retrying:" .. name))
   call("UNLINK", old(tx, "bell:live:" .. lane.queue), old(tx, "bell:backfill:" .. lane.queue))
-  lane.rank = tonumber(call("ZSCORE", old(tx, "lanes:held"), name))
-  if lane.rank then
-    indexes.add(tx, lane)
+  local rank = tonumber(call("ZSCORE", old(tx, "lanes:held"), name))
+  if rank then
+    indexes.put(tx, lane, rank)
     call("ZREM", old(tx, "lanes:held"), name)
   end
   transaction.spend(tx)

@@ -108,7 +108,7 @@ function agenda.work_on_due(tx)
       agenda.soon(tx, item)
     end
   end
-  agenda.work(tx)
+  if tx.caches.agenda then agenda.work(tx) end
 end
 
 --- The last work of a caller that comes back at `agenda_due_at`, so that no other need be woken.

@@ -26,12 +26,18 @@ local function describe(problem)
   return (string.gsub(message, POSITION, function(line) return locate(tonumber(line)) end))
 end
 
---- Calls `work` with up to four arguments.
+-- `xpcall` passes no arguments, and a closure for each call would be garbage.
+local next_work, first, second, third, fourth, fifth
+
+local function run_next() return next_work(first, second, third, fourth, fifth) end
+
+--- Calls `work` with up to five arguments.
 ---@param work function
 ---@return boolean is_done
 ---@return any result What `work` returned, or the error's text.
-function errors.try(work, a, b, c, d)
-  return xpcall(function() return work(a, b, c, d) end, describe)
+function errors.try(work, a, b, c, d, e)
+  next_work, first, second, third, fourth, fifth = work, a, b, c, d, e
+  return xpcall(run_next, describe)
 end
 
 return errors

@@ -44,14 +44,14 @@ function faults.clear(tx, subject)
   end
 end
 
---- Calls `work(tx, a, b, c)` for one job of many, so that its error harms no other.
+--- Calls `work(tx, a, b, c, d)` for one job of many, so that its error harms no other.
 ---@param tx Transaction
 ---@param job_id string
 ---@param work function
 ---@return boolean is_done
 ---@return any result What `work` returned, or else when to try again.
-function faults.contain(tx, job_id, work, a, b, c)
-  local is_done, result = errors.try(work, tx, a, b, c)
+function faults.contain(tx, job_id, work, a, b, c, d)
+  local is_done, result = errors.try(work, tx, a, b, c, d)
   if is_done then return true, result end
   return false, faults.report(tx, "job\t" .. job_id, result)
 end

@@ -7,43 +7,31 @@ local receipts = {}
 
 local SWEEP_BATCH = 100
 
----@class Ticket What a request says about itself.
----@field sender string
----@field number integer It rises with each request of the sender.
----@field sent_at integer When the first copy was sent.
----@field window integer For how long copies may be sent, in ms.
-
----@param packed string
----@return Ticket
-function receipts.parse_ticket(packed)
-  local sender, number, sent_at, window = cmsgpack.unpack(packed)
-  return { sender = sender, number = number, sent_at = sent_at, window = window }
-end
-
 --- Returns the reply to a request that must not be applied, and nil for a new one.
 ---@param tx Transaction
----@param ticket Ticket
-function receipts.check(tx, ticket)
-  local receipt = call("HGET", tx.keys.receipts, ticket.sender)
+---@param sender string
+---@param number integer It rises with each request of the sender.
+---@param sent_at integer When the first copy was sent.
+---@param window integer For how long copies may be sent, in ms.
+function receipts.check(tx, sender, number, sent_at, window)
+  local receipt = call("HGET", tx.keys.receipts, sender)
   if receipt then
     local _, last_number, last_reply = cmsgpack.unpack(receipt)
-    if ticket.number <= last_number then
+    if number <= last_number then
       -- WAIT counts only this connection's writes, so the repeat makes one.
-      call("HSET", tx.keys.receipts, ticket.sender, receipt)
+      call("HSET", tx.keys.receipts, sender, receipt)
       return last_reply
     end
   end
-  if math.abs(tx.real_now - ticket.sent_at) > ticket.window then
+  if tx.real_now > sent_at + window or tx.real_now < sent_at - window then
     return redis.error_reply("CLOCK " .. tx.real_now)
   end
 end
 
 ---@param tx Transaction
----@param ticket Ticket
 ---@param reply string
-function receipts.store(tx, ticket, reply)
-  local receipt = cmsgpack.pack(tx.real_now + 2 * ticket.window, ticket.number, reply)
-  call("HSET", tx.keys.receipts, ticket.sender, receipt)
+function receipts.store(tx, sender, number, window, reply)
+  call("HSET", tx.keys.receipts, sender, cmsgpack.pack(tx.real_now + 2 * window, number, reply))
 end
 
 ---@param tx Transaction

@@ -24,6 +24,7 @@ local STEPS = 250
 ---@field tombstones? integer In all lanes.
 ---@field restricted_lanes? integer Those that are listed as ready.
 ---@field has_paused_queues? boolean
+---@field has_queue_workers? boolean A worker has named its queues, now or before.
 ---@field wants_timetables? boolean
 ---@field has_faults? boolean
 ---@field migration? {step: integer, cursor: any} Set while older data is being converted.
@@ -40,7 +41,8 @@ local STEPS = 250
 ---@field stored_summary string
 ---@field steps_left number
 ---@field caches table<string, table> By the name that a module gave to `cache`.
----@field unsaved {name: string, save: fun(tx: Transaction, cache: table)}[]
+---@field unsaved any[] The name and the `save` of each dirty cache, in turn.
+---@field saved integer How many values of `unsaved` have been dealt with.
 ---@field missing_timetable? string The last one that was looked up in vain.
 ---@field new_faults? Fault[] For the worker to log.
 
@@ -54,14 +56,14 @@ function transaction.begin(meta_key)
   local seconds, micros = unpack(call("TIME"))
   local real_us = seconds * 1000000 + micros + (skew and skew * 1000 or 0)
   local now_us = clock and clock * 1000 or real_us
-  format = format and tonumber(format) or nil
+  format = format and format + 0 or nil
   -- A newer format may mean something else by this field.
   summary = format == transaction.FORMAT and summary or EMPTY_SUMMARY
   return {
     keys = keys.of(meta_key),
-    now = math.floor(now_us / 1000),
+    now = (now_us - now_us % 1000) / 1000,
     now_us = now_us,
-    real_now = math.floor(real_us / 1000),
+    real_now = (real_us - real_us % 1000) / 1000,
     real_us = real_us,
     has_test_clock = clock ~= false,
     format = format,
@@ -70,6 +72,7 @@ function transaction.begin(meta_key)
     steps_left = STEPS,
     caches = {},
     unsaved = {},
+    saved = 0,
   }
 end
 
@@ -83,7 +86,10 @@ function transaction.cache(tx, name, save)
   if not cache then
     cache = {}
     tx.caches[name] = cache
-    if save then tx.unsaved[#tx.unsaved + 1] = { name = name, save = save } end
+    local unsaved = tx.unsaved
+    if save then
+      unsaved[#unsaved + 1], unsaved[#unsaved + 2] = name, save
+    end
   end
   return cache
 end
@@ -128,11 +134,11 @@ end
 ---@param tx Transaction
 function transaction.flush(tx)
   local unsaved, caches = tx.unsaved, tx.caches
-  while unsaved[1] do
-    local dirty = table.remove(unsaved, 1)
-    local cache = caches[dirty.name]
-    caches[dirty.name] = nil
-    dirty.save(tx, cache)
+  while tx.saved < #unsaved do
+    local name, save = unsaved[tx.saved + 1], unsaved[tx.saved + 2]
+    local cache = caches[name]
+    tx.saved, caches[name] = tx.saved + 2, nil
+    save(tx, cache)
   end
 end
 
@@ -141,13 +147,13 @@ end
 ---@return string? problem The first error.
 function transaction.commit(tx)
   local problem
-  while tx.unsaved[1] do
+  while tx.saved < #tx.unsaved do
     local is_done, result = errors.try(transaction.flush, tx)
     if not is_done then problem = problem or result end
   end
   local summary = cmsgpack.pack(tx.summary)
   if summary ~= tx.stored_summary then
-    transaction.stamp_format(tx)
+    if not tx.format then transaction.stamp_format(tx) end
     call("HSET", tx.keys.meta, "summary", summary)
   end
   return problem

@@ -2,6 +2,7 @@
 local claims = require("jobs.claims")
 local faults = require("runtime.faults")
 local packing = require("runtime.packing")
+local ready = require("jobs.ready")
 local records = require("jobs.records")
 local schedule = require("jobs.schedule")
 local transaction = require("runtime.transaction")
@@ -15,9 +16,6 @@ local batch = {}
 ---@field states? table<string, string> Of the jobs that have a past.
 ---@field aged? string[] Those that a lower priority got for having been passed over.
 ---@field damaged? string[] Ids whose record is gone.
-
----@return Batch
-function batch.new() return { ids = {}, records = {} } end
 
 ---@param jobs Batch
 ---@param state? string|false
@@ -61,9 +59,15 @@ end
 ---@param worker Worker
 ---@param lane Lane
 ---@param ids string[]
-local function start_plain(tx, worker, lane, ids)
-  local history = { worker = worker.id, claimed_at = tx.now, claimed_from = lane.queue }
-  local state, fields = records.state_head("running", 0, nil, nil, history) .. packing.NIL, {}
+---@param bytes integer Of their records.
+local function start_plain(tx, worker, lane, ids, bytes)
+  local claim = {
+    worker = worker.id,
+    claimed_at = tx.now,
+    claimed_from = lane.queue,
+    record_bytes = math.ceil(bytes / #ids),
+  }
+  local state, fields = records.state_head("running", 0, nil, nil, claim) .. packing.NIL, {}
   for i = 1, #ids do
     fields[2 * i - 1], fields[2 * i] = ids[i], state
   end
@@ -76,27 +80,28 @@ end
 ---@param tx Transaction
 ---@param jobs Batch
 ---@param worker Worker
----@param lane Lane
+---@param from ReadyLane
 ---@param count integer
-function batch.claim(tx, jobs, worker, lane, count)
-  local ids, before = schedule.take(tx, lane, count), #jobs.ids
+function batch.claim(tx, jobs, worker, from, count)
+  if tx.summary.jobs_due_at then schedule.top_up(tx, from.lane, count) end
+  local ids, all_ids, all_records = ready.take(tx, from, count), jobs.ids, jobs.records
   if #ids == 0 then return 0 end
   local found, states = records.read(tx, ids)
-  local plain, has_extras, add = {}, records.has_extras, batch.add
+  local plain, bytes, before, has_extras = {}, 0, #all_ids, records.has_extras
   for i = 1, #ids do
     local id, record = ids[i], found[i]
     if not record then
       jobs.damaged = jobs.damaged or {}
       table.insert(jobs.damaged, id)
     elseif states[i] or has_extras(record) then
-      start_with_checks(tx, jobs, worker, lane, id, record, states[i])
+      start_with_checks(tx, jobs, worker, from.lane, id, record, states[i])
     else
-      plain[#plain + 1] = id
-      add(jobs, id, record)
+      local at = #all_ids + 1
+      all_ids[at], all_records[at], plain[#plain + 1], bytes = id, record, id, bytes + #record
     end
   end
-  if #plain > 0 then start_plain(tx, worker, lane, plain) end
-  return #jobs.ids - before
+  if #plain > 0 then start_plain(tx, worker, from.lane, plain, bytes) end
+  return #all_ids - before
 end
 
 return batch

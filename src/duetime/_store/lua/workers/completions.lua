@@ -1,4 +1,5 @@
 --- A worker's report of the jobs that have completed. One that it does not hold changes nothing.
+local batches = require("runtime.batches")
 local claims = require("jobs.claims")
 local faults = require("runtime.faults")
 local finish = require("jobs.finish")
@@ -9,29 +10,28 @@ local transaction = require("runtime.transaction")
 local call = redis.call
 local completions = {}
 
-local function complete_with_checks(tx, worker, id, record, state, result)
-  faults.contain(tx, id, function()
-    local job = records.parse(id, record, state)
-    if not claims.is_held_by(job, worker.id) then return end
-    job.attempts, job.started = job.attempts + 1, job.history.claimed_at
-    if job.history.cancelled then
-      finish.job(tx, job, "cancelled")
-    else
-      finish.job(tx, job, "complete", result)
-    end
-  end)
+local function complete_with_checks(tx, worker, id, state, result)
+  local record = call("HGET", tx.keys.jobs, id)
+  local job = record and records.parse(id, record, state)
+  if not (job and claims.is_held_by(job, worker.id)) then return end
+  job.attempts, job.started = job.attempts + 1, job.history.claimed_at
+  if job.history.cancelled then
+    finish.job(tx, job, "cancelled")
+  else
+    finish.job(tx, job, "complete", result)
+  end
   transaction.spend(tx, 0.5)
 end
 
---- For the state that a batch of plain jobs shares while this worker runs them, returns the state
---- that they end with, less its result, and their queue.
+--- For the state that plain jobs share while this worker runs them, returns their claim and the
+--- state that they end with, less its result.
 ---@param worker Worker
+---@return History? claim
 ---@return string? head
----@return string? queue
-local function plain_ending(tx, worker, state)
-  local _, _, _, _, history = records.parse_state(state)
-  if not history or history.due or history.worker ~= worker.id then return nil end
-  return records.state_head("complete", 1, history.claimed_at, tx.now, nil), history.claimed_from
+local function read_plain_claim(tx, worker, state)
+  local _, _, _, _, claim = records.parse_state(state)
+  if not claim or claim.due or claim.worker ~= worker.id then return nil end
+  return claim, records.state_head("complete", 1, claim.claimed_at, tx.now, nil)
 end
 
 --- No listener applies to a plain job, so for those this does what `finish.job` does, with a
@@ -41,27 +41,23 @@ end
 ---@param ids string[]
 ---@param results string[] Packed, one for each id.
 function completions.record(tx, worker, ids, results)
-  local found, states = records.read(tx, ids)
-  local plain, fields, counted = {}, {}, 0
-  local shared_state, head, queue
+  if tx.caches.batches then batches.flush(tx, tx.keys.states) end
+  local states, plain, fields = call("HMGET", tx.keys.states, unpack(ids)), {}, {}
+  local shared_state, claim, head
   for i = 1, #ids do
-    local id, record, state, result = ids[i], found[i], states[i], results[i]
-    if record and state then
-      if state ~= shared_state then
-        if queue then claims.count(tx, queue, counted - #plain) end
-        shared_state, counted = state, #plain
-        head, queue = plain_ending(tx, worker, state)
-      end
-      if head and #result <= finish.INLINE_BYTES then
-        local count = #plain + 1
-        plain[count], fields[2 * count - 1], fields[2 * count] = id, id, head .. result
-        retention.retain(tx, "complete", id, #record + #result)
-      else
-        complete_with_checks(tx, worker, id, record, state, result)
-      end
+    local id, state, result = ids[i], states[i], results[i]
+    if state and state ~= shared_state then
+      shared_state, claim, head = state, read_plain_claim(tx, worker, state)
+    end
+    if state and claim and #result <= finish.INLINE_BYTES then
+      local count = #plain + 1
+      plain[count], fields[2 * count - 1], fields[2 * count] = id, id, head .. result
+      claims.count(tx, claim.claimed_from, -1)
+      retention.retain(tx, "complete", id, claim.record_bytes + #result)
+    elseif state then
+      faults.contain(tx, id, complete_with_checks, worker, id, state, result)
     end
   end
-  if queue then claims.count(tx, queue, counted - #plain) end
   if #plain > 0 then
     call("HSET", tx.keys.states, unpack(fields))
     call("SREM", claims.key(tx, worker.id), unpack(plain))

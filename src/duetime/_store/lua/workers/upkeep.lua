@@ -15,7 +15,6 @@ local timers = require("workers.timers")
 local timetables = require("rules.timetables")
 local transaction = require("runtime.transaction")
 local unique = require("flow.unique")
-local wakeups = require("runtime.wakeups")
 local workers = require("workers.workers")
 
 local call = redis.call
@@ -72,14 +71,13 @@ end
 local function drop_idle_lanes(tx)
   for _, name in ipairs(collections.scored_up_to(tx.keys.lanes, tx.real_now - LANE_IDLE, BATCH)) do
     local lane = lanes.get(tx, name)
-    local has_waiting = call("EXISTS", tx.keys.due .. name, tx.keys.blocked .. lane.queue) > 0
+    local has_waiting = call("EXISTS", lane.due, tx.keys.blocked .. lane.queue) > 0
     if has_waiting or ready.count(tx, lane) > 0 then
       lanes.register(tx, lane)
     else
       ready.drop(tx, lane)
       schedule.drop(tx, lane)
       lanes.unregister(tx, lane)
-      call("UNLINK", wakeups.key(tx, lane.is_backfill, lane.queue))
     end
   end
 end

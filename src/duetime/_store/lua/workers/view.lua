@@ -1,5 +1,4 @@
---- The ready lanes that a worker may serve, best first.
-local collections = require("runtime.collections")
+--- The lanes that a worker may serve and that may have ready jobs, best first.
 local indexes = require("jobs.indexes")
 local lanes = require("jobs.lanes")
 local ready = require("jobs.ready")
@@ -13,8 +12,8 @@ local LANES_IN_VIEW, TASKS_IN_VIEW = 32, 32
 local LAST_IN_VIEW = tostring(LANES_IN_VIEW)
 
 ---@class View
----@field [integer] Lane
----@field has_others? boolean More lanes are ready than it holds.
+---@field [integer] ReadyLane
+---@field has_others? boolean More lanes are listed than it holds.
 ---@field has_suspects? boolean Suspects wait for the worker's supervisor to give each a process.
 
 ---@param worker Worker
@@ -26,35 +25,48 @@ end
 
 ---@param found View
 ---@param worker Worker
----@param lane Lane
-local function add(tx, found, worker, lane)
+---@param state ReadyLane
+local function add(tx, found, worker, state)
+  local lane = state.lane
   if lanes.is_paused(tx, lane.queue) then
-    -- The pause has yet to take this lane out of the indexes, and it hides others behind it.
-    ready.touch(tx, lane)
-    found.has_others = found.has_others or lane.is_listed
+    -- If it is listed, the pause has yet to take it out, and it hides others behind it.
+    found.has_others = found.has_others or state.listing and true
   elseif lane.kind == "suspect" and worker.kind == "supervised" then
     found.has_suspects = true
   elseif lane.kind == "suspect" or worker.kind ~= "isolated" then
-    found[#found + 1] = lane
+    found[#found + 1] = state
   end
 end
 
-local function listed_lane(tx, name, rank)
-  local lane = lanes.get(tx, name)
-  lane.rank, lane.is_listed = rank + 0, true
-  return lane
+local function open_listed(tx, name, rank)
+  local state = ready.open(tx, lanes.get(tx, name))
+  state.rank, state.listing = rank + 0, "found"
+  return state
 end
 
 local function add_index(tx, found, worker, key)
-  for name, rank in collections.pairs(call("ZRANGE", key, "0", LAST_IN_VIEW, "WITHSCORES")) do
-    add(tx, found, worker, listed_lane(tx, name, rank))
+  local listed = call("ZRANGE", key, "0", LAST_IN_VIEW, "WITHSCORES")
+  for at = 1, #listed, 2 do
+    add(tx, found, worker, open_listed(tx, listed[at], listed[at + 1]))
   end
 end
 
 local function add_restricted(tx, found, worker, scope, kind)
   local tasks = call("SINTER", indexes.tasks_key(tx, scope, kind), worker.key .. ":tasks")
   for at = 1, math.min(#tasks, TASKS_IN_VIEW) do
-    add_index(tx, found, worker, indexes.restricted_key(tx, scope, kind, tasks[at]))
+    add_index(tx, found, worker, lanes.index_key(tx, scope, kind, tasks[at]))
+  end
+end
+
+--- Adds the lanes that have got their jobs in this call, and are not listed yet.
+---@param opened ReadyLane[]
+local function add_unlisted(tx, found, worker, opened)
+  for at = 1, #opened do
+    local state = opened[at]
+    if not state.listing and state.arrivals and view.can_run(tx, worker, state.lane) then
+      state.rank = ready.next_rank(tx, state.lane)
+      add(tx, found, worker, state)
+    end
   end
 end
 
@@ -64,19 +76,16 @@ local function by_rank(a, b) return a.rank < b.rank end
 ---@param worker Worker
 ---@return View
 function view.of(tx, worker)
-  local found = {} ---@type View
-  for _, scope in ipairs(workers.scopes(worker)) do
-    if worker.kind ~= "isolated" then add_index(tx, found, worker, indexes.key(tx, scope)) end
+  local found, opened = {}, tx.caches.ready ---@type View, ReadyLane[]?
+  for at = 1, #worker.scopes do
+    local scope = worker.scopes[at]
+    if worker.kind ~= "isolated" then add_index(tx, found, worker, lanes.index_key(tx, scope)) end
     if tx.summary.restricted_lanes then
       add_restricted(tx, found, worker, scope, "unknown")
       add_restricted(tx, found, worker, scope, "suspect")
     end
   end
-  for _, lane in ipairs(ready.touched(tx)) do
-    if lane.arrivals and not lane.is_listed and view.can_run(tx, worker, lane) then
-      add(tx, found, worker, lane)
-    end
-  end
+  if opened then add_unlisted(tx, found, worker, opened) end
 
   if #found > 1 then table.sort(found, by_rank) end
   for at = #found, LANES_IN_VIEW + 1, -1 do
@@ -90,24 +99,27 @@ end
 ---@param worker Worker
 ---@param found View
 ---@param may_backfill boolean
----@return Lane?
+---@return ReadyLane?
 function view.longest_passed_over(tx, worker, found, may_backfill)
-  local top, oldest = found[1].priority, nil
-  local function consider(lane)
+  local top, oldest = found[1].lane.priority, nil
+  local function consider(state)
+    local lane = state.lane
     local is_eligible = lane.priority < top and (may_backfill or not lane.is_backfill)
-    if is_eligible and (not oldest or turns.is_older(lane.rank, oldest.rank)) then oldest = lane end
+    if is_eligible and (not oldest or turns.is_older(state.rank, oldest.rank)) then
+      oldest = state
+    end
   end
-  for _, lane in ipairs(found) do
-    consider(lane)
+  for _, state in ipairs(found) do
+    consider(state)
   end
+  if not found.has_others or worker.kind == "isolated" then return oldest end
+
+  local last = found[#found].lane.priority
   local lowest = not may_backfill and lanes.LOWEST_LIVE_PRIORITY or nil
-  for _, scope in
-    ipairs(found.has_others and worker.kind ~= "isolated" and workers.scopes(worker) or {})
-  do
-    local name, rank =
-      turns.longest_passed_over(indexes.key(tx, scope), found[#found].priority, lowest)
-    local lane = name and listed_lane(tx, name, rank)
-    if lane and not lanes.is_paused(tx, lane.queue) then consider(lane) end
+  for _, scope in ipairs(worker.scopes) do
+    local name, rank = turns.longest_passed_over(lanes.index_key(tx, scope), last, lowest)
+    local state = name and open_listed(tx, name, rank)
+    if state and not lanes.is_paused(tx, state.lane.queue) then consider(state) end
   end
   return oldest
 end

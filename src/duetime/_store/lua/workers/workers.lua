@@ -1,5 +1,5 @@
 --- Stored workers. Each is one process, and exists for as long as it has a lease.
-local indexes = require("jobs.indexes")
+local lanes = require("jobs.lanes")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -13,6 +13,7 @@ local workers = {}
 ---@field key string
 ---@field kind WorkerKind
 ---@field queues? string[] Nil if it serves every queue.
+---@field scopes string[] Of the indexes that it reads.
 ---@field exchange integer The number of its last exchange.
 ---@field passed_over integer Its claims since one went to a lower priority that was waiting.
 ---@field has_cancels boolean
@@ -26,7 +27,7 @@ local workers = {}
 ---@field joined_at integer
 ---@field born_at integer When its supervisor began, in real time.
 
-local EVERY_QUEUE = { indexes.EVERY_QUEUE }
+local EVERY_QUEUE = { lanes.EVERY_QUEUE }
 
 ---@param tx Transaction
 ---@param id string
@@ -36,11 +37,13 @@ function workers.load(tx, id)
   local kind, queues, exchange, passed_over, has_cancels =
     unpack(call("HMGET", key, "kind", "queues", "exchange", "passed_over", "has_cancels"))
   if not kind then return nil end
+  queues = queues and cmsgpack.unpack(queues) or nil
   return {
     id = id,
     key = key,
     kind = kind,
-    queues = queues and cmsgpack.unpack(queues) or nil,
+    queues = queues,
+    scopes = queues or EVERY_QUEUE,
     exchange = exchange + 0,
     passed_over = passed_over + 0,
     has_cancels = has_cancels ~= false,
@@ -75,7 +78,10 @@ function workers.store(tx, profile, exchange)
   local key = tx.keys.worker .. profile.id
   call("HSET", key, "profile", cmsgpack.pack(profile), "kind", profile.kind)
   call("HSET", key, "exchange", string.format("%d", exchange), "passed_over", "0")
-  if profile.queues then call("HSET", key, "queues", cmsgpack.pack(profile.queues)) end
+  if profile.queues then
+    call("HSET", key, "queues", cmsgpack.pack(profile.queues))
+    tx.summary.has_queue_workers = true
+  end
 end
 
 ---@param tx Transaction
@@ -84,10 +90,6 @@ function workers.renew(tx, profile)
   call("ZADD", tx.keys.leases, tx.real_now + profile.lease, profile.id)
   call("HDEL", tx.keys.worker .. profile.id, "spared")
 end
-
---- The scopes of the indexes that it reads (see jobs.indexes).
----@param worker Worker
-function workers.scopes(worker) return worker.queues or EVERY_QUEUE end
 
 ---@param worker Worker|Profile
 ---@param queue string
