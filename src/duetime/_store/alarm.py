@@ -25,6 +25,7 @@ class Alarm:
             self._start_timer(due_at)
 
     def close(self) -> None:
+        self._set_for = -NEVER  # so that it is never set again
         if self._handle:
             self._handle.cancel()
 

@@ -18,6 +18,7 @@ from duetime._worker.wakeups import WakeupListener
 _LARGEST_CLAIM = 250
 _IDLE_CHECK_SECONDS = 0.02
 _REPORT_WITHIN_SECONDS = 0.005
+_WAKING_SECONDS = 15e-6  # the least that waking from sleep takes
 _NO_ROOM = Room(0, 0, 0)
 
 
@@ -103,7 +104,7 @@ class ExchangeLoop:
         """Or until something wakes it."""
         if not self._is_woken:
             self._sleeper = self._loop.create_future()
-            self._alarm.set(moment)
+            self._loop.call_soon(self._alarm.set, moment)  # jobs just claimed start first
             await self._sleeper
 
     async def close(self) -> None:
@@ -156,9 +157,10 @@ class ExchangeLoop:
             self._live_wakeups.arm()
         if has_backfill_room:
             self._backfill_wakeups.arm()
+        if reply.wait_us is None:
+            return sent_at + POLL_SECONDS
         # Counted from the sending, the next exchange reaches the server just when work is due.
-        wait = POLL_SECONDS if reply.wait_us is None else min(reply.wait_us / 1e6, POLL_SECONDS)
-        return sent_at + wait
+        return sent_at + min(reply.wait_us / 1e6 - _WAKING_SECONDS, POLL_SECONDS)
 
     async def _start_over(self) -> None:
         logger.warning(

@@ -25,6 +25,7 @@ class _TimerFileAlarm(Alarm):
         self._loop.add_reader(self._file, self._read)
 
     def close(self) -> None:
+        super().close()
         self._loop.remove_reader(self._file)
         os.close(self._file)
 
