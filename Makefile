@@ -33,7 +33,7 @@ demo: $(READY)
 	"$(BIN)/duetime" dev rides:app -- "$(BIN)/python" rides.py
 
 bench: $(READY)
-	PATH="$(BIN):$(PYENV_BINS)$$PATH" python -m benchmarks $(ARGS)
+	PATH="$(BIN):$(PYENV_BINS)$$PATH" PYTHONPATH=tests python -m benchmarks $(ARGS)
 
 chaos: $(READY)
 	PYTHONPATH=tests "$(BIN)/python" -m chaos $(ARGS)

@@ -7,6 +7,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.cell import Cell, Stalled, open_cell, wait_for
+from benchmarks.longest import longest_script
 from benchmarks.measures import (
     Figures,
     delayed,
@@ -208,6 +209,7 @@ FEATURES = {
         lateness_under_load,
         idle,
         tenfold,
+        longest_script,
         inputs,
         pages,
         http_bulk,

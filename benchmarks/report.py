@@ -182,6 +182,7 @@ TARGETS = [
         own("cost_timed_twenty_workers", "cost_timed_two_workers"),
         1.25,
     ),
+    at_most("The longest script, with 10,000 of anything", own("longest_script"), 10, " ms"),
     at_most("An idle worker's processor time", own("idle_percent"), 1, "%"),
     at_most("An idle worker's calls to the server", own("idle_calls"), 3, "/s"),
 ]

@@ -42,7 +42,8 @@ class HandWorker:
         self.cancels, self.now_us, self.wait_us = notices.cancels, reply.now_us, reply.wait_us
         if notices.wanted_timetables:
             self._run(fill_timetables(notices.wanted_timetables))
-        self._has_more = notices.wanted_timetables or reply.wait_us == 0
+        could_claim = len(claims) < free and (reply.live_left or reply.backfill_left)
+        self._has_more = notices.wanted_timetables or reply.wait_us == 0 or could_claim
         return claims
 
     def _deliver(self, room, report):

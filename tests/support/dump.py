@@ -1,6 +1,7 @@
 """Makes a dump with every kind of record, in a form that any server version can load."""
 
 import base64
+import gzip
 import json
 import tempfile
 from decimal import Decimal
@@ -128,7 +129,8 @@ def as_commands(client):
 
 
 def load(client, path):
-    dump = json.loads(path.read_text())
+    raw = path.read_bytes()
+    dump = json.loads(gzip.decompress(raw) if path.suffix == ".gz" else raw)
     for command, key, *words in dump["commands"]:
         client.execute_command(command, key, *map(base64.b64decode, words))
     return dump["ids"]

@@ -32,7 +32,7 @@ class _Position(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     entry: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{0,17}-\d{1,18}\Z")] | None = None
     index: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
     worker: str | None = None
-    scan: Annotated[str, msgspec.Meta(pattern=r"^\d{1,19}\Z")] | None = None
+    scan: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*:\d{1,19}\Z")] | None = None
 
 
 # What each kind of source needs of its position, by the first word of its name.

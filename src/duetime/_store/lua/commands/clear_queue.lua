@@ -15,11 +15,11 @@ local LANES_BATCH = 100
 ---@return {cancelled: integer, has_more: boolean, cursor?: string}
 return function(tx, request)
   local left, cancelled = request.most, 0
-  local function cancel(ids, is_taken)
+  local function cancel(ids, taken_from)
     for _, id in ipairs(ids) do
       local job = records.load(tx, id)
       if job and location.is_queued(job) then
-        job.is_taken = is_taken
+        job.taken_from = taken_from
         finish.job(tx, job, "cancelled")
         cancelled = cancelled + 1
       end
@@ -38,7 +38,7 @@ return function(tx, request)
   for _, lane in ipairs(found) do
     cancel_first_of(lane.due)
     local count = math.min(left, call("XLEN", lane.stream))
-    if count > 0 then cancel(ready.take(tx, ready.open(tx, lane), count), true) end
+    if count > 0 then cancel(ready.take(tx, ready.open(tx, lane), count), lane) end
     left = left - count
   end
   if left == 0 then cursor = request.cursor end

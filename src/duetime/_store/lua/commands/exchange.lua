@@ -34,7 +34,8 @@ local function pack_reply(now_us, wait_us, live_left, backfill_left, jobs, notic
     .. cmsgpack.pack(now_us, wait_us, live_left, backfill_left, jobs.ids)
     .. packing.array(jobs.records)
     .. (
-      (notices or states) and packing.map(notices or {}, { states = states or false }) or packing.NIL
+      (notices or states) and packing.map(notices or {}, { states = states or false })
+      or packing.NIL
     )
 end
 

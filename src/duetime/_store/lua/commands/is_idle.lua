@@ -28,7 +28,7 @@ return function(tx, request)
   local retrying, cursor = collections.scan("HSCAN", keys.retrying, request.cursor, LANES_BATCH)
   for name in collections.pairs(retrying) do
     local lane = lanes.get(tx, name)
-    if view.can_run(tx, worker, lane) and not lanes.is_paused(tx, lane.queue) then return busy end
+    if view.can_run(worker, lane) and not lanes.is_paused(tx, lane.queue) then return busy end
   end
   return { cursor = cursor }
 end

@@ -19,7 +19,9 @@ local FORGET_BATCH = 200
 ---@field reserved integer
 ---@field reserved_until integer
 ---@field passed_over integer
----@field new_starts? integer Those of this call. It is not stored.
+---@field new_starts? integer Those of this call. This and the next two are not stored.
+---@field opens_at? integer When the next start leaves the period.
+---@field has_changed? boolean Its agenda item has been asked for.
 
 local function save(tx, loaded)
   for key, bucket in pairs(loaded) do
@@ -27,7 +29,7 @@ local function save(tx, loaded)
       call("RPUSH", tx.keys.starts .. key, cmsgpack.pack(tx.now, bucket.new_starts))
     end
     if bucket.running > 0 or bucket.started > 0 or bucket.waiting > 0 then
-      bucket.key, bucket.new_starts = nil, nil
+      bucket.key, bucket.new_starts, bucket.opens_at, bucket.has_changed = nil, nil, nil, nil
       call("HSET", tx.keys.buckets, key, cmsgpack.pack(bucket))
     else
       call("HDEL", tx.keys.buckets, key)
@@ -62,7 +64,7 @@ end
 ---@param limit? Limit Without it, a bucket that is not stored is nil.
 ---@return Bucket?
 function buckets.load(tx, key, limit)
-  local loaded = transaction.cache(tx, "buckets", save)
+  local loaded = tx.caches.buckets or transaction.cache(tx, "buckets", save)
   if loaded[key] then return loaded[key] end
   local packed = call("HGET", tx.keys.buckets, key)
   if not (packed or limit) then return nil end
@@ -85,12 +87,6 @@ function buckets.load(tx, key, limit)
   return bucket
 end
 
----@param tx Transaction
----@param limit Limit
-function buckets.of(tx, limit)
-  return buckets.load(tx, limit.name .. "\t" .. limit.value, limit) --[[@as Bucket]]
-end
-
 --- A job starts a moment after its claim. The margin keeps uneven moments from squeezing the
 --- starts of two periods into one.
 ---@param tx Transaction
@@ -105,8 +101,7 @@ end
 ---@param bucket Bucket
 ---@return integer
 function buckets.forget_old_starts(tx, bucket)
-  local known = transaction.cache(tx, "rate_opens_at")
-  if known[bucket.key] then return known[bucket.key] end
+  if bucket.opens_at then return bucket.opens_at end
   local key, period = tx.keys.starts .. bucket.key, buckets.period(tx, bucket)
   local opens_at = tx.now + period
   for forgotten = 0, bucket.started > 0 and FORGET_BATCH or -1 do
@@ -122,7 +117,7 @@ function buckets.forget_old_starts(tx, bucket)
     bucket.started = bucket.started - count
     transaction.spend(tx, 0.1)
   end
-  known[bucket.key] = opens_at
+  bucket.opens_at = opens_at
   return opens_at
 end
 

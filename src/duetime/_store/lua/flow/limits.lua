@@ -46,7 +46,8 @@ end
 ---@param lane_name string
 ---@return Backlog
 local function backlog_of(tx, bucket, lane_name)
-  local loaded, key = transaction.cache(tx, "backlogs", save), bucket.key .. "\t" .. lane_name
+  local loaded = tx.caches.backlogs or transaction.cache(tx, "backlogs", save)
+  local key = bucket.key .. "\t" .. lane_name
   if not loaded[key] then
     local packed = call("HGET", tx.keys.backlogs, key)
     loaded[key] = packed and cmsgpack.unpack(packed) or { held = 0, admitted = 0, reserved = 0 }
@@ -57,9 +58,13 @@ end
 
 ---@param tx Transaction
 ---@param job Job
+---@return Bucket
 local function bucket_of(tx, job)
-  local bucket = buckets.of(tx, job.limit --[[@as Limit]])
-  agenda.soon(tx, agenda.item("limit", bucket.key))
+  local limit = job.limit --[[@as Limit]]
+  local key = limit.name .. "\t" .. limit.value
+  local bucket = buckets.load(tx, key, limit) --[[@as Bucket]]
+  if not bucket.has_changed then agenda.soon(tx, agenda.item("limit", key)) end
+  bucket.has_changed = true
   return bucket
 end
 
@@ -134,7 +139,7 @@ end
 function limits.withdraw(tx, job, lane)
   local bucket = bucket_of(tx, job)
   local backlog = backlog_of(tx, bucket, lane.name)
-  local was_held = not job.is_taken and call("ZREM", tx.keys.held .. backlog.key, job.id) == 1
+  local was_held = not job.taken_from and call("ZREM", tx.keys.held .. backlog.key, job.id) == 1
   bucket.waiting = bucket.waiting - 1
   if was_held then
     call("ZREM", tx.keys.blocked .. job.queue, job.id)
@@ -143,10 +148,10 @@ function limits.withdraw(tx, job, lane)
     backlog.admitted = backlog.admitted - 1
     if has_reservation(tx, bucket, backlog) then
       backlog.reserved, bucket.reserved = backlog.reserved - 1, bucket.reserved - 1
-    elseif job.is_taken then
+    elseif job.taken_from then
       backlog.reserved = 0
     end
-    backlog.is_served = backlog.is_served or job.is_taken
+    if job.taken_from then backlog.is_served = true end
   end
 
   if backlog.held == 0 then
@@ -229,6 +234,7 @@ end
 function limits.admit(tx, key)
   local bucket = buckets.load(tx, key)
   if not bucket then return nil end
+  bucket.has_changed = nil
   local room, is_by_rate = buckets.room(tx, bucket)
   if bucket.reserved_until <= tx.now then bucket.reserved = 0 end
   while bucket.in_line > 0 and room > bucket.reserved do

@@ -36,7 +36,8 @@ local WORKERS_TO_ASK = 32
 ---@field wakeup string The key on which workers of every queue wait for it.
 ---@field queue_wakeup string The same for workers that named its queue.
 
--- Lanes are kept from call to call, for as long as their namespace's keys are.
+-- A namespace's lanes are kept from call to call, unless they are many.
+local MOST_KEPT = 100
 local by_keys = setmetatable({}, { __mode = "k" })
 
 --- The sorted set of the ready lanes in this scope. Restricted lanes have one for each task.
@@ -70,13 +71,16 @@ local function parse(tx, name)
   }
 end
 
+--- Within a call, one name always gives the same table.
 ---@param tx Transaction
 ---@param name string
 ---@return Lane
 function lanes.get(tx, name)
-  local known = by_keys[tx.keys] or {}
+  local known = tx.lanes or by_keys[tx.keys] or { count = 0 }
+  tx.lanes = known
   if not known[name] then
-    known[name], by_keys[tx.keys] = parse(tx, name), known
+    known[name], known.count = parse(tx, name), known.count + 1
+    by_keys[tx.keys] = known.count <= MOST_KEPT and known or nil
   end
   return known[name]
 end

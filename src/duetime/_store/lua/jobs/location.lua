@@ -41,19 +41,20 @@ function location.is_queued(job) return job.finished == nil and job.location ~= 
 function location.is_suspect(job) return job.history.crashes >= CRASHES_OF_A_SUSPECT end
 
 local function leave_lane(tx, job, lane)
-  if not (job.is_taken or schedule.remove(lane, job.id)) then ready.remove(tx, lane, job.id) end
+  if not (job.taken_from or schedule.remove(lane, job.id)) then ready.remove(tx, lane, job.id) end
 end
 
+--- The first half of `move`. Only workers.batch calls it alone, and does the other half in bulk.
 ---@param tx Transaction
 ---@param job Job
 ---@param to Location|"queued"
-local function leave(tx, job, to)
+function location.leave(tx, job, to)
   local from, history = job.location, job.history
   if from == "running" then
     if job.limit then location.limits().give_back(tx, job) end
     claims.remove(tx, job)
   elseif from and not job.finished then
-    local lane = lanes.of(tx, job)
+    local lane = job.taken_from or lanes.of(tx, job)
     if from == "blocked" then
       call("ZREM", tx.keys.blocked .. job.queue, job.id)
     elseif from == "lane" or not location.limits().withdraw(tx, job, lane) then
@@ -124,7 +125,7 @@ end
 ---@param to Location|"queued" "queued" is "blocked", "limit" or "lane": the first that applies.
 ---@param change Change
 function location.move(tx, job, to, change)
-  leave(tx, job, to)
+  location.leave(tx, job, to)
   if to == "queued" then
     apply(tx, job, change)
     enter_queue(tx, job)
@@ -135,7 +136,7 @@ function location.move(tx, job, to, change)
     ---@cast to Ended
     job.location, job.finished = to, tx.now
   end
-  job.is_taken = nil
+  job.taken_from = nil
   records.write_state(tx, job.id, records.pack_state(job, change.result))
 end
 

@@ -75,7 +75,7 @@ local ERRORS_KEPT = 50
 ---@field finished? integer
 ---@field history History
 ---@field problem? Problem The one that this call has recorded.
----@field is_taken? boolean This call has taken it from its lane's stream.
+---@field taken_from? Lane This call has taken it from that lane's stream.
 
 local NO_EXTRAS = {}
 

@@ -136,6 +136,7 @@ local function make_run(tx, group, position, backfill, from, to)
   location.add(tx, job)
   table.insert(backfill.open_runs, { job_id = job.id, window_end = to })
   group.head.open_runs, group.head.front = group.head.open_runs + 1, to
+  transaction.spend(tx, 0.5)
 end
 
 --- Deals with the head of ":next", and returns whether the group may go on.

@@ -31,7 +31,7 @@ end
 ---@param first string
 ---@param second? string
 function batches.write(tx, command, key, first, second)
-  local by_key = transaction.cache(tx, "batches", save)
+  local by_key = tx.caches.batches or transaction.cache(tx, "batches", save)
   local words = by_key[key]
   if words and words[1] == command and #words < MOST_WORDS then
     words[#words + 1] = first

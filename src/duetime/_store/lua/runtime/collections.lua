@@ -28,13 +28,22 @@ function collections.with_prefix(key, prefix, after, limit)
   return call("ZRANGEBYLEX", key, from, "(" .. prefix .. "\255", "LIMIT", "0", limit)
 end
 
+--- Differs after a restart or a failover. Empty on a server that will not tell.
+local function server_run_id()
+  return string.match(tostring(redis.pcall("INFO", "server")), "run_id:(%x+)") or ""
+end
+
+--- Each run of a server orders members in its own way, so a scan that spans two would miss some.
+--- The cursor therefore names the run, and the scan begins anew in another.
 ---@param command "HSCAN"|"SSCAN"|"ZSCAN"
 ---@param cursor? string Nil at first.
----@return string[] found
+---@return string[] found A member may come more than once.
 ---@return string? cursor Nil after the last part.
 function collections.scan(command, key, cursor, count)
-  local next_cursor, found = unpack(call(command, key, cursor or "0", "COUNT", count))
-  return found, next_cursor ~= "0" and next_cursor or nil
+  local run_id = cursor and server_run_id()
+  local from = cursor and string.match(cursor, "^" .. run_id .. ":(%d+)$") or "0"
+  local to, found = unpack(call(command, key, from, "COUNT", count))
+  return found, to ~= "0" and (run_id or server_run_id()) .. ":" .. to or nil
 end
 
 --- Iterates over a reply that alternates names and values.

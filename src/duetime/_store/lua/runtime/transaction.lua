@@ -43,6 +43,7 @@ local STEPS = 250
 ---@field caches table<string, table> By the name that a module gave to `cache`.
 ---@field unsaved any[] The name and the `save` of each dirty cache, in turn.
 ---@field saved integer How many values of `unsaved` have been dealt with.
+---@field lanes? table By name.
 ---@field missing_timetable? string The last one that was looked up in vain.
 ---@field new_faults? Fault[] For the worker to log.
 

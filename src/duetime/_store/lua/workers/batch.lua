@@ -1,11 +1,11 @@
 --- The jobs that one exchange hands to its worker.
 local claims = require("jobs.claims")
 local faults = require("runtime.faults")
+local location = require("jobs.location")
 local packing = require("runtime.packing")
 local ready = require("jobs.ready")
 local records = require("jobs.records")
 local schedule = require("jobs.schedule")
-local transaction = require("runtime.transaction")
 
 local call = redis.call
 local batch = {}
@@ -39,34 +39,39 @@ function batch.add_running(tx, jobs, ids)
   end
 end
 
-local function start_with_checks(tx, jobs, worker, lane, id, record, state)
+--- Returns whether the worker gets the job. One without a state is left for `start_together`.
+---@param lane Lane
+---@param state string|false
+local function pass_checks(tx, worker, lane, id, record, state)
   local job ---@type Job?
   local is_done, result = faults.contain(tx, id, function()
     job = records.parse(id, record, state)
-    job.is_taken = true
-    return require("workers.starting").start(tx, worker, job)
+    job.taken_from = lane
+    if not require("workers.starting").may_start(tx, worker, job) then return false end
+    if state then
+      location.move(tx, job, "running", { worker = worker.id })
+    else
+      location.leave(tx, job, "running")
+    end
+    return true
   end)
-  transaction.spend(tx, 0.5)
-  if is_done and result then
-    batch.add(jobs, id, record, state)
-  elseif not is_done and (not job or job.is_taken) then
+  if not is_done and (not job or job.taken_from) then
     -- It has left the stream and gone nowhere, so it goes back into its lane for later.
     schedule.add(tx, lane, { result, id }, result)
   end
+  return is_done and result
 end
 
---- What `location.move` does, for plain jobs. They share one state, and a command for each key.
+--- Moves jobs without a past to "running". They share one state, and a command for each key.
 ---@param worker Worker
 ---@param lane Lane
 ---@param ids string[]
----@param bytes integer Of their records.
-local function start_plain(tx, worker, lane, ids, bytes)
-  local claim = {
-    worker = worker.id,
-    claimed_at = tx.now,
-    claimed_from = lane.queue,
-    record_bytes = math.ceil(bytes / #ids),
-  }
+---@param bytes? integer Of their records, if they are plain.
+local function start_together(tx, worker, lane, ids, bytes)
+  local claim = { worker = worker.id, claimed_at = tx.now }
+  if bytes then
+    claim.claimed_from, claim.record_bytes = lane.queue, math.ceil(bytes / #ids)
+  end
   local state, fields = records.state_head("running", 0, nil, nil, claim) .. packing.NIL, {}
   for i = 1, #ids do
     fields[2 * i - 1], fields[2 * i] = ids[i], state
@@ -87,20 +92,23 @@ function batch.claim(tx, jobs, worker, from, count)
   local ids, all_ids, all_records = ready.take(tx, from, count), jobs.ids, jobs.records
   if #ids == 0 then return 0 end
   local found, states = records.read(tx, ids)
-  local plain, bytes, before, has_extras = {}, 0, #all_ids, records.has_extras
+  local plain, bytes, with_extras, before = {}, 0, nil, #all_ids
   for i = 1, #ids do
-    local id, record = ids[i], found[i]
+    local id, record, state = ids[i], found[i], states[i]
     if not record then
       jobs.damaged = jobs.damaged or {}
       table.insert(jobs.damaged, id)
-    elseif states[i] or has_extras(record) then
-      start_with_checks(tx, jobs, worker, from.lane, id, record, states[i])
-    else
+    elseif not (state or records.has_extras(record)) then
       local at = #all_ids + 1
       all_ids[at], all_records[at], plain[#plain + 1], bytes = id, record, id, bytes + #record
+    elseif pass_checks(tx, worker, from.lane, id, record, state) then
+      batch.add(jobs, id, record, state)
+      with_extras = with_extras or {}
+      with_extras[#with_extras + 1] = not state and id or nil
     end
   end
-  if #plain > 0 then start_plain(tx, worker, from.lane, plain, bytes) end
+  if #plain > 0 then start_together(tx, worker, from.lane, plain, bytes) end
+  if with_extras and #with_extras > 0 then start_together(tx, worker, from.lane, with_extras) end
   return #all_ids - before
 end
 

@@ -20,7 +20,6 @@ local function complete_with_checks(tx, worker, id, state, result)
   else
     finish.job(tx, job, "complete", result)
   end
-  transaction.spend(tx, 0.5)
 end
 
 --- For the state that plain jobs share while this worker runs them, returns their claim and the
@@ -30,7 +29,9 @@ end
 ---@return string? head
 local function read_plain_claim(tx, worker, state)
   local _, _, _, _, claim = records.parse_state(state)
-  if not claim or claim.due or claim.worker ~= worker.id then return nil end
+  if not (claim and claim.record_bytes) or claim.due or claim.worker ~= worker.id then
+    return nil
+  end
   return claim, records.state_head("complete", 1, claim.claimed_at, tx.now, nil)
 end
 
@@ -56,6 +57,7 @@ function completions.record(tx, worker, ids, results)
       retention.retain(tx, "complete", id, claim.record_bytes + #result)
     elseif state then
       faults.contain(tx, id, complete_with_checks, worker, id, state, result)
+      transaction.spend(tx, 0.25) -- even the largest report leaves the agenda some steps
     end
   end
   if #plain > 0 then

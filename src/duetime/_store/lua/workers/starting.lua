@@ -17,7 +17,7 @@ local PERMIT_KEPT_FOR = 10 * 1000 -- by a suspect, while its process starts
 ---@param job Job
 local function pass_limit(tx, worker, job)
   -- A worker that would hand the job back must use up none of its rate.
-  if not workers.knows(tx, worker, job.task) then
+  if not workers.knows(worker, job.task) then
     requeueing.requeue(tx, job, { lane_kind = "unknown" })
   elseif not limits.acquire(tx, job) then
     requeueing.requeue(tx, job, { is_retrying = job.history.is_retrying })
@@ -31,13 +31,14 @@ local function pass_limit(tx, worker, job)
   return false
 end
 
---- Returns whether the worker has got the job. If not, the job has gone elsewhere.
+--- Returns whether the worker may have the job, and takes its permit if it needs one. If not, the
+--- job has gone elsewhere.
 ---@param tx Transaction
 ---@param worker Worker
 ---@param job Job
-function starting.start(tx, worker, job)
-  if finish.expire_if_overdue(tx, job) then return false end
-  local group_status = requeueing.group_status(tx, job)
+function starting.may_start(tx, worker, job)
+  if job.extras.expires and finish.expire_if_overdue(tx, job) then return false end
+  local group_status = job.run and requeueing.group_status(tx, job)
   if group_status == "cancelled" then
     finish.job(tx, job, "cancelled")
     return false
@@ -47,9 +48,7 @@ function starting.start(tx, worker, job)
     return false
   end
   local has_permit = not job.limit or job.history.lane_kind == "suspect"
-  if not (has_permit or pass_limit(tx, worker, job)) then return false end
-  location.move(tx, job, "running", { worker = worker.id })
-  return true
+  return has_permit or pass_limit(tx, worker, job)
 end
 
 --- The handler of a limited suspect for which no process has come. It gives up its permit.

@@ -18,9 +18,8 @@ local LAST_IN_VIEW = tostring(LANES_IN_VIEW)
 
 ---@param worker Worker
 ---@param lane Lane
-function view.can_run(tx, worker, lane)
-  return workers.serves(worker, lane.queue)
-    and (not lane.task or workers.knows(tx, worker, lane.task))
+function view.can_run(worker, lane)
+  return workers.serves(worker, lane.queue) and (not lane.task or workers.knows(worker, lane.task))
 end
 
 ---@param found View
@@ -63,7 +62,7 @@ end
 local function add_unlisted(tx, found, worker, opened)
   for at = 1, #opened do
     local state = opened[at]
-    if not state.listing and state.arrivals and view.can_run(tx, worker, state.lane) then
+    if not state.listing and state.arrivals and view.can_run(worker, state.lane) then
       state.rank = ready.next_rank(tx, state.lane)
       add(tx, found, worker, state)
     end

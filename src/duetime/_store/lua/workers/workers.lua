@@ -17,6 +17,7 @@ local workers = {}
 ---@field exchange integer The number of its last exchange.
 ---@field passed_over integer Its claims since one went to a lower priority that was waiting.
 ---@field has_cancels boolean
+---@field known_tasks? table<string, boolean> Those that this call has asked about.
 
 ---@class Profile What a worker says about itself when it joins, and when that was.
 ---@field id string
@@ -101,15 +102,13 @@ function workers.serves(worker, queue)
   return false
 end
 
----@param tx Transaction
 ---@param worker Worker
 ---@param task string
-function workers.knows(tx, worker, task)
-  local known, field = transaction.cache(tx, "known_tasks"), worker.id .. task
-  if known[field] == nil then
-    known[field] = call("SISMEMBER", worker.key .. ":tasks", task) == 1
-  end
-  return known[field]
+function workers.knows(worker, task)
+  local known = worker.known_tasks or {}
+  if known[task] == nil then known[task] = call("SISMEMBER", worker.key .. ":tasks", task) == 1 end
+  worker.known_tasks = known
+  return known[task]
 end
 
 return workers

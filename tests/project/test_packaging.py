@@ -14,7 +14,7 @@ import pytest
 
 from support.waiting import PATIENCE
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def run(*command, **options):

@@ -12,7 +12,7 @@ import pytest
 
 from support.waiting import PATIENCE
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 class Warehouse(BaseHTTPRequestHandler):

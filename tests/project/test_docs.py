@@ -10,7 +10,7 @@ import typer.main
 import duetime
 from duetime._cli.main import cli as command_line
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -31,6 +31,7 @@ def test_a_chain_runs_in_order_whatever_its_priorities(app, note, order):
     assert note.using(after=[job, job.id]).enqueue().info().status == "ready"
 
 
+@pytest.mark.large
 def test_a_hundred_thousand_parents(app, note, order):
     parents = app.enqueue_many([note.bind()] * 100_000)
     note.using(after=parents, priority=1).enqueue("last")
