@@ -116,10 +116,10 @@ def test_work_that_raises_is_done_once_it_no_longer_does(app, clock, path, befor
 
 def test_a_job_that_cannot_be_recovered_holds_up_no_other_of_its_worker(app, clock):
     jobs = [app.enqueue(name) for name in ("good", "bad", "good")]
-    doomed, worker = HandWorker(app), HandWorker(app)
-    doomed.exchange()
+    victim, worker = HandWorker(app), HandWorker(app)
+    victim.exchange()
     with raising("workers/recovery.lua", "local has_failed =", 'job.task == "bad"'):
-        doomed.leave(crashed=True)
+        victim.leave(crashed=True)
         assert list(worker.exchange()) == [jobs[0].id, jobs[2].id]
     clock.advance("20m")
     assert (list(worker.exchange()), faults_of(app)) == ([jobs[1].id], [])

@@ -168,10 +168,10 @@ def test_when_the_server_loses_its_last_writes_running_jobs_go_on(app, server, w
 def test_a_step_of_the_servers_clock_costs_no_lease_and_saves_no_dead_worker(
     app, server, stored, unsupervised, ledger, step
 ):
-    alive, doomed = unsupervised(lease="2s", queues=["a"]), unsupervised(lease="2s", queues=["b"])
+    alive, victim = unsupervised(lease="2s", queues=["a"]), unsupervised(lease="2s", queues=["b"])
     kept, recovered = (app.enqueue("sample.gated", [queue], queue=queue) for queue in "ab")
     wait_until(lambda: len(ledger.labels("start")) == 2)
-    doomed.kill()
+    victim.kill()
     server.client.hset(stored.prefix + "meta", "skew", step)
     wait_until(lambda: recovered.info().errors)
     ledger.open_gate()

@@ -55,11 +55,11 @@ class Proxy:
         for each in (client, server):
             each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._sockets += [client, server]
-        doomed = threading.Event()
+        loses_reply = threading.Event()
         for pump in (self._pump_requests, self._pump_replies):
-            threading.Thread(target=pump, args=(client, server, doomed), daemon=True).start()
+            threading.Thread(target=pump, args=(client, server, loses_reply), daemon=True).start()
 
-    def _pump_requests(self, client, server, doomed):
+    def _pump_requests(self, client, server, loses_reply):
         with suppress(OSError):
             while data := client.recv(65536):
                 if self._marker and self._marker in data:
@@ -67,15 +67,15 @@ class Proxy:
                     if self._action == "hold":
                         self.held = data
                         continue
-                    doomed.set()
+                    loses_reply.set()
                 if client not in self._silenced:
                     server.sendall(data)
         _hang_up(server)
 
-    def _pump_replies(self, client, server, doomed):
+    def _pump_replies(self, client, server, loses_reply):
         with suppress(OSError):
             while data := server.recv(65536):
-                if doomed.is_set() and not data.startswith(_LACKS_THE_LIBRARY):
+                if loses_reply.is_set() and not data.startswith(_LACKS_THE_LIBRARY):
                     self.lost_replies += 1
                     self._before_closing()
                     break

@@ -97,9 +97,9 @@ def test_a_worker_serves_metrics_and_the_dead_leave_the_lists(supervised, connec
     assert own.get("/healthz").json() == {"status": "ok"}
     assert own.get("/api/jobs").status_code == 404
 
-    doomed = supervised("--lease", "1s", "--processes", "2")
+    victim = supervised("--lease", "1s", "--processes", "2")
     wait_until(lambda: samples(own, "duetime_workers") == [3])
-    doomed.kill()
+    victim.kill()
     wait_until(lambda: len(http.get("/api/workers").json()["items"]) == 1)
     assert http.get("/workers").text.count("<tr data-key") == 1
     worker.signal(signal.SIGTERM)

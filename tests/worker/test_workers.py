@@ -43,16 +43,16 @@ def test_a_waiting_job_belongs_to_no_worker(app, supervised, ledger, clock):
 
 @pytest.mark.parametrize("kind", ["supervised", "unsupervised"])
 def test_a_killed_workers_jobs_restart_on_another(app, supervised, unsupervised, ledger, kind):
-    doomed = supervised("--lease", "2s") if kind == "supervised" else unsupervised(lease="2s")
+    victim = supervised("--lease", "2s") if kind == "supervised" else unsupervised(lease="2s")
     jobs = start_gated(app, ledger, 10)
-    heir = unsupervised()
-    doomed.kill()
+    successor = unsupervised()
+    victim.kill()
     wait_until(lambda: len(ledger.labels("start")) == 20)
     ledger.open_gate()
-    assert {job.result(30) for job in jobs} == {heir.pid}  # although they have no retries
+    assert {job.result(30) for job in jobs} == {successor.pid}  # although they have no retries
     for info in (job.info() for job in jobs):
         assert (info.attempts, [error.type for error in info.errors]) == (2, ["WorkerLost"])
-    assert [worker.pid for worker in app.workers.list()] == [heir.pid]
+    assert [worker.pid for worker in app.workers.list()] == [successor.pid]
 
 
 def test_a_supervisor_hands_back_a_dead_childs_jobs_without_waiting_for_the_lease(
@@ -169,29 +169,29 @@ def test_a_frozen_worker_is_fenced_off(app, supervised, unsupervised, ledger, ta
     [job] = start_gated(app, ledger, 1, task)
     [child] = app.workers.list()
     send = sleeper.signal_group if frozen_part == "whole" else lambda n: os.kill(child.pid, n)
-    heir = unsupervised()
+    successor = unsupervised()
     send(signal.SIGSTOP)
     wait_until(lambda: len(ledger.labels("start")) == 2)
     ledger.open_gate()
-    assert job.result(30) == heir.pid
+    assert job.result(30) == successor.pid
     before = job.info()
 
     send(signal.SIGCONT)
     sleeper.wait_for_output("given up for dead")
     wait_until(lambda: len(app.workers.list()) == 2)  # it joins again, with no claims
-    assert (job.info(), job.result(0), len(ledger.labels("start"))) == (before, heir.pid, 2)
+    assert (job.info(), job.result(0), len(ledger.labels("start"))) == (before, successor.pid, 2)
 
 
 def test_a_worker_given_up_for_dead_cancels_its_jobs(app, supervised, unsupervised, ledger):
     sleeper = unsupervised(lease="1s")
     [job] = start_gated(app, ledger, 1)
-    heir = unsupervised()
+    successor = unsupervised()
     sleeper.signal(signal.SIGSTOP)
     wait_until(lambda: len(ledger.labels("start")) == 2)
     sleeper.signal(signal.SIGCONT)
     [cancelled] = wait_until(lambda: ledger.entries("cancelled"))
     ledger.open_gate()
-    assert (cancelled.pid, job.result(30)) == (sleeper.pid, heir.pid)
+    assert (cancelled.pid, job.result(30)) == (sleeper.pid, successor.pid)
 
 
 def test_a_job_that_crashes_its_process_fails_alone(app, supervised, ledger):

@@ -93,10 +93,10 @@ def test_tasks_share_a_named_limit_by_priority_and_an_unserved_queue_holds_up_no
 
 def test_a_dead_workers_permits_come_back_with_its_jobs(app):
     jobs = app.enqueue_many([limited(app, concurrency=2).bind()] * 3)
-    doomed, heir = HandWorker(app), HandWorker(app)
-    assert (len(doomed.exchange()), heir.exchange()) == (2, {})
-    doomed.leave(crashed=True)
-    assert list(heir.exchange()) == [job.id for job in jobs[:2]]
+    victim, successor = HandWorker(app), HandWorker(app)
+    assert (len(victim.exchange()), successor.exchange()) == (2, {})
+    victim.leave(crashed=True)
+    assert list(successor.exchange()) == [job.id for job in jobs[:2]]
 
 
 def test_delayed_cancelled_expired_and_snoozed_jobs_leave_no_permit_behind(app, clock, stored):

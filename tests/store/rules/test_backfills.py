@@ -155,7 +155,7 @@ def test_a_group_pauses_at_a_thousand_failures(app):
 
 def test_counts_add_up_at_every_read_while_a_worker_is_killed(app, supervised, ledger):
     slow = {"RUN_SECONDS": "0.002"}
-    doomed = supervised("--lease", "1s", env=slow)
+    victim = supervised("--lease", "1s", env=slow)
     request = {"rule_id": "daily", "start": "2023-01-01T00:00Z", "end": "2026-01-01T00:00Z"}
     group = app.backfills.start([request])
 
@@ -167,7 +167,7 @@ def test_counts_add_up_at_every_read_while_a_worker_is_killed(app, supervised, l
         return counts["complete"]
 
     wait_until(lambda: read() >= 300)
-    doomed.kill()
+    victim.kill()
     supervised(env=slow)
     wait_until(lambda: read() == 1096, timeout=60)
     assert len({run_at for _, run_at in ledger.labels("end")}) == 1096
