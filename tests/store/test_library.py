@@ -1,22 +1,26 @@
 """The Lua as a program: its shape, how it gets into a server, and what it shares with Python."""
 
 import re
+import time
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import msgspec
 import pytest
 from msgspec.msgpack import decode
+from redis import ResponseError
 
 import duetime._store
 from duetime import DuetimeError
 from duetime._model.limits import StoredLimit
 from duetime._model.stats import OUTCOMES
 from duetime._store import stats
+from duetime._store.delivery import Delivery, Sender
 from duetime._store.doctor import SERVER_COMMANDS
 from duetime._store.exchange import ExchangeReply, ExchangeRequest
 from duetime._store.functions import LIBRARIES_KEPT
 from duetime._store.library import Access, Library, library, read_modules
+from duetime._store.requests import Request, Script
 from duetime._store.stored import Extras, History, Record, State, StoredRun, pack
 from support.by_hand import HandWorker
 from support.sabotage import planted
@@ -148,8 +152,20 @@ def test_a_server_without_functions_gets_scripts(app, server):
     assert calls_of(server) == {"evalsha"}
 
 
+def test_redis_6_gets_scripts_too_and_its_answer_to_those_says_that_it_is_too_old(app):
+    store = app._core.store
+    request = Request(Script("read_task", Access.READ, False, False), (), {})
+    delivery = Delivery(request, store.target, Sender(), time.monotonic())
+    store.run(delivery.prepare_resend(ResponseError("unknown command `FCALL`, with args")))
+    assert b"EVALSHA" in delivery.command()
+    with pytest.raises(DuetimeError, match="too old"):
+        store.run(
+            delivery.prepare_resend(ResponseError("user_script:1: unexpected symbol near '#'"))
+        )
+
+
 @pytest.mark.own_server
-def test_so_does_a_user_who_may_not_load_them(app, server):
+def test_a_user_who_may_not_load_functions_gets_scripts(app, server):
     server.client.execute_command("ACL", "SETUSER", "default", "-function|load")
     run_a_job(app)
     assert ("evalsha" in calls_of(server), libraries_of(server)) == (True, [])

@@ -7,11 +7,14 @@ backfills of one group, and children that are still being told of their cancelle
 
 import signal
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 from msgspec.msgpack import decode
 
-from duetime import Limit
+from duetime import DuetimeError, Limit
 from duetime._store.store import Store
 from support import dump
 from support.by_hand import HandWorker
@@ -111,3 +114,40 @@ def test_it_goes_on_after_the_client_and_the_server_are_killed(
     assert steps[0] < steps[-1]
     assert server.client.hget(stored.prefix + "meta", "format") == b"2"
     check_that_it_is_whole(app, stored, facts, request)
+
+
+@contextmanager
+def an_older_worker_at_work(stored):
+    """Of all that such a worker does, this is what shows that it is there."""
+    stopping = threading.Event()
+
+    def do_upkeep():
+        seconds, micros = stored.client.time()
+        stored.client.hset(stored.prefix + "meta", "tended_at", seconds * 1000 + micros // 1000)
+
+    def work():
+        while not stopping.wait(0.02):
+            do_upkeep()
+
+    do_upkeep()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(work)
+        try:
+            yield
+        finally:
+            stopping.set()
+
+
+@pytest.mark.parametrize("ending", ["they stop", "a new worker starts"])
+def test_a_client_converts_nothing_while_older_workers_run(app, server, stored, caplog, ending):
+    dump.load(server.client, dump.DATA / "format-1.json")
+    with an_older_worker_at_work(stored):
+        with pytest.raises(DuetimeError, match="Workers of an older duetime are running"):
+            app.queues.list()
+        checks = {check.name: check.status for check in app.doctor()}
+        assert (checks["permissions"], checks["format"]) == ("ok", "warning")
+        assert server.client.hget(stored.prefix + "meta", "format") == b"1"
+        if ending == "a new worker starts":
+            HandWorker(app)
+    assert app.queues.list()
+    assert caplog.text.count("has been converted") == 1

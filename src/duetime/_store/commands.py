@@ -1,5 +1,6 @@
 """Calling the files of lua/commands. Each takes a request and any packed blobs."""
 
+import logging
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +12,9 @@ from duetime._store.library import Access
 from duetime._store.requests import Operation, Request, Script
 
 T = TypeVar("T")
+
+# Workers that have just stopped count as running for a second.
+_IN_USE_TRIES, _IN_USE_PAUSE = 7, 0.25
 
 
 class Command(Generic[T]):
@@ -34,7 +38,7 @@ class Command(Generic[T]):
             try:
                 return self._decode((yield step))
             except OlderFormat:
-                yield from _MIGRATE({})
+                yield from migrate()
 
 
 class Answer(msgspec.Struct):
@@ -71,6 +75,23 @@ class Change(Command[Answer]):
 _MIGRATE = Change("migrate")
 _FILL_TIMETABLES = Change("fill_timetables")
 _WORK_ON = Command[Answer]("work_on", Access.WRITE, Answer)
+
+
+def migrate(*, force: bool = False) -> Operation[None]:
+    """Converts older data. That stops the older release's workers, so only a new one forces it."""
+    for _ in range(_IN_USE_TRIES):
+        answer = yield from _MIGRATE({"force": force})
+        if answer.status:
+            logging.getLogger("duetime").warning(
+                "The stored data has been converted to a newer format, which older releases refuse"
+            )
+        if not answer.refusal:
+            return
+        yield _IN_USE_PAUSE
+    raise OlderFormat(
+        "Workers of an older duetime are running, and converting their data would stop them. "
+        "Stop them, or start a worker of this release."
+    )
 
 
 def fill_timetables(names: Iterable[str]) -> Operation[None]:

@@ -154,7 +154,7 @@ class Delivery:
         target, node = self._target, self._sender.node
         if code == "NOSCRIPT" and not self._with_source:
             self._with_source = True
-        elif _is_denial(error) and re.search("'fcall'", str(error), re.IGNORECASE):
+        elif _is_denial(error) and re.search("['`]fcall['`]", str(error), re.IGNORECASE):
             target.functions_refused_until = float("inf")
         elif str(error) == _NO_FUNCTION and node:
             try:

@@ -7,7 +7,7 @@ import msgspec
 from duetime._model.errors import DuetimeError
 from duetime._model.records import Check, CheckStatus
 from duetime._store.commands import Command
-from duetime._store.delivery import EVICTION_FIX, Forbidden, acl_rule
+from duetime._store.delivery import EVICTION_FIX, Forbidden, OlderFormat, acl_rule
 from duetime._store.library import Access
 from duetime._store.requests import Operation, server_command
 from duetime._store.stored import Fault
@@ -57,11 +57,13 @@ def check_permissions(target: Target) -> Operation[None]:
 
 
 def examine(target: Target) -> Operation[list[Check]]:
-    info, faults = (yield from read_info()), list[Check]()
+    info, of_data = (yield from read_info()), list[Check]()
+    permissions = Check("permissions", _OK, "this user may run all that duetime needs")
     try:
         yield from check_permissions(target)
-        faults = [*_faults((yield from _READ_FAULTS({})))]
-        permissions = Check("permissions", _OK, "this user may run all that duetime needs")
+        of_data = [*_faults((yield from _READ_FAULTS({})))]
+    except OlderFormat as error:
+        of_data = [Check("format", _WARNING, str(error))]
     except Forbidden as error:
         permissions = Check("permissions", _ERROR, str(error), f"Run {acl_rule(target)}.")
     except DuetimeError as error:
@@ -72,7 +74,7 @@ def examine(target: Target) -> Operation[list[Check]]:
         return [
             permissions,
             *(Check(name, CheckStatus.UNKNOWN, "INFO is denied", advice) for name in unknown),
-            *faults,
+            *of_data,
         ]
     return [
         _version(info),
@@ -80,7 +82,7 @@ def examine(target: Target) -> Operation[list[Check]]:
         *_memory(info, target),
         permissions,
         _replication(info, target),
-        *faults,
+        *of_data,
     ]
 
 

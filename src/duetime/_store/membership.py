@@ -7,7 +7,7 @@ import msgspec
 
 from duetime._model.options import Retention
 from duetime._model.rules import RuleDefinition, cycle_error
-from duetime._store.commands import Change, Command
+from duetime._store.commands import Change, Command, migrate
 from duetime._store.doctor import read_info
 from duetime._store.exchange import Outcome
 from duetime._store.library import Access
@@ -61,6 +61,7 @@ def join(
     profile: Profile, last_exchange: int, age: float, declared: Declarations
 ) -> Operation[Membership]:
     """`age` is the seconds since the worker's supervisor began."""
+    yield from migrate(force=True)
     yield from _check_for_cycle(declared.rules)
     finished_age, failed_age, size = declared.retention.limits()
     if cap := int((yield from read_info()).get("maxmemory", 0)):

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from duetime import InvalidInput, JobFailed, current
+from duetime import InvalidInput, JobFailed, Limit, current
 from duetime._worker import exchange
 from support.by_hand import HandWorker
 from support.waiting import wait_for_status, wait_until
@@ -42,6 +42,14 @@ def test_wakeups_reach_an_idle_worker_without_the_poll(app, working, monkeypatch
             assert task.using(delay=delay).enqueue().result(30) == 1
         group = app.backfills.start([{"rule_id": "r", "start": "2020-01-01", "end": "2020-01-09"}])
         assert group.join(30).status == "complete"
+
+
+def test_a_delayed_job_with_a_limit_wakes_a_worker_of_its_queue(app, working, monkeypatch):
+    monkeypatch.setattr(exchange, "POLL_SECONDS", 3600)
+    task = app.task(name="t", limit=Limit(concurrency=5))(lambda: 1)
+    HandWorker(app, queues=["other"])  # its lease ends last, and it never listens
+    with working(app):
+        assert [task.using(delay="20ms").enqueue().result(30) for _ in range(3)] == [1] * 3
 
 
 def test_a_worker_that_fills_up_passes_the_wakeup_on(app, working, monkeypatch):

@@ -71,6 +71,7 @@ function location.limits() return require("flow.limits") end
 ---@field status? string
 
 local EMPTY_MAP = "\128"
+local TAKES_OLDER_DATA = { migrate = true, find_denied = true }
 
 --- A command gets the request and the blobs. It returns a table, or a reply that it has packed.
 ---@return string reply
@@ -100,7 +101,7 @@ return function(keys, args, is_read_only)
   local name, request, sender, number, sent_at, window = cmsgpack.unpack(table.remove(args, 1))
   local tx = transaction.begin(keys[1])
   local format = tx.summary.migration and 0 or tx.format or transaction.FORMAT
-  if format > transaction.FORMAT or format < transaction.FORMAT and name ~= "migrate" then
+  if format > transaction.FORMAT or format < transaction.FORMAT and not TAKES_OLDER_DATA[name] then
     return refuse_format(tx)
   end
   local early_reply = sender and receipts.check(tx, sender, number, sent_at, window)

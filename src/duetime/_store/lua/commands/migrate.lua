@@ -3,14 +3,18 @@
 local format_1 = require("migrations.format_1")
 local transaction = require("runtime.transaction")
 
+--- Unless it is forced, it refuses with "in_use". The last step has the status "converted".
 ---@param tx Transaction
+---@param request {force: boolean}
 ---@return Answer
-return function(tx)
+return function(tx, request)
   if tx.format == 1 then
+    if not request.force and format_1.is_in_use(tx) then return { refusal = "in_use" } end
     transaction.stamp_format(tx) -- from now on, the older release refuses this data
     tx.summary.migration = { step = 1, cursor = {} }
   end
   local migration = tx.summary.migration
+  if not migration then return {} end
   while migration and tx.steps_left > 0 do
     if format_1.STEPS[migration.step](tx, migration.cursor) then
       migration = format_1.STEPS[migration.step + 1] and { step = migration.step + 1, cursor = {} }
@@ -18,5 +22,5 @@ return function(tx)
     end
     transaction.flush(tx) -- the next step reads the keys themselves
   end
-  return { must_repeat = migration ~= nil }
+  return migration and { must_repeat = true } or { status = "converted" }
 end

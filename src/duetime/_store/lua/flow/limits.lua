@@ -117,8 +117,9 @@ function limits.hold(tx, job, lane)
   lanes.register(tx, lane)
   if due <= tx.now then
     join_line(tx, bucket, backlog, lane)
-  else
-    set_timer(tx, backlog, math.min(due, backlog.due_at or due))
+  elseif due < (backlog.due_at or math.huge) then
+    set_timer(tx, backlog, due)
+    lanes.wake(tx, lane) -- so that a worker which can start the job sets its timer
   end
 end
 

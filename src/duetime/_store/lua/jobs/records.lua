@@ -132,6 +132,9 @@ end
 ---@param record string
 function records.has_extras(record) return string.byte(record, EXTRAS_AT) ~= NIL_BYTE end
 
+--- Whether two records differ in their due times at most.
+function records.are_alike(a, b) return string.sub(a, EXTRAS_AT) == string.sub(b, EXTRAS_AT) end
+
 --- A state without its last value, the result.
 ---@param location Location
 function records.state_head(location, attempts, started, finished, history)

@@ -245,7 +245,15 @@ local function convert_item(tx, item, due_at)
   transaction.spend(tx)
 end
 
+--- Even an idle worker does the upkeep twice a second.
+---@param tx Transaction
+local function is_in_use(tx)
+  local tended_at = tonumber(call("HGET", tx.keys.meta, "tended_at")) or 0
+  return math.abs(tx.real_now - tended_at) < 1000
+end
+
 return {
+  is_in_use = is_in_use,
   --- Each returns whether it is done.
   ---@type (fun(tx: Transaction, cursor: table): boolean)[]
   STEPS = {

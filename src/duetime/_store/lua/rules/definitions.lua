@@ -108,27 +108,30 @@ function definitions.rewrite_runs(tx, id)
   end)
 end
 
---- Takes one of the rule's unfinished runs off it, and returns its id.
-local function pop_run(tx, rule)
-  local live = table.remove(rules.state(tx, rule).live_runs)
-  if live then return live.job_id end
-  local id = unpack(manual.first(tx, rule, 1))
-  if id then manual.remove(tx, rule, id) end
-  return id
+local function cancel_if_queued(tx, id)
+  local job = records.load(tx, id)
+  if not (job and location.is_queued(job)) then return true end
+  cancelling.cancel(tx, job)
+  return transaction.spend(tx, 2)
 end
 
---- Cancels the rule's queued runs, and then removes it.
+--- Cancels the rule's queued runs, and then removes it. Until then the rule is whole, and each
+--- cancelled live run leaves its gap.
 ---@param tx Transaction
 ---@param rule Rule
 ---@return boolean is_done False if it has runs left for another call.
 function definitions.delete(tx, rule)
   rules.note_change(tx, rule)
-  local id = pop_run(tx, rule)
+  local id = unpack(manual.first(tx, rule, 1))
   while id do
-    local job = records.load(tx, id)
-    if job and location.is_queued(job) then cancelling.cancel(tx, job) end
-    if not transaction.spend(tx, 2) then return false end
-    id = pop_run(tx, rule)
+    manual.remove(tx, rule, id)
+    cancel_if_queued(tx, id)
+    if not transaction.spend(tx) then return false end
+    id = unpack(manual.first(tx, rule, 1))
+  end
+  local live_runs = rules.state(tx, rule).live_runs
+  for at = #live_runs, 1, -1 do
+    if live_runs[at] and not cancel_if_queued(tx, live_runs[at].job_id) then return false end
   end
   rules.erase(tx, rule.id)
   gaps.erase(tx, rule.id)

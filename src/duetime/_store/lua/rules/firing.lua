@@ -99,6 +99,7 @@ function firing.run_ended(tx, job)
   local was_live = runs.remove(state.live_runs, job.id)
   if not (was_live or manual.remove(tx, rule, job.id)) then return end
   rules.note_change(tx, rule)
+  if was_live then manual.give_turn(tx, rule) end
 
   if was_live and not is_complete then
     coverage.add_gap(tx, rule, from, to, job.location == "expired" and "missed" or "failed")

@@ -1,5 +1,5 @@
 --- Manual runs: those of `run_now`, and failed runs that a user retries. Unless a rule's runs may
---- overlap they take turns, and a live run that is due goes before them.
+--- overlap they go one at a time, and alternate with live runs, so that neither kind starves.
 local location = require("jobs.location")
 local records = require("jobs.records")
 local rules = require("rules.rules")

@@ -47,6 +47,15 @@ function runs.requeue(tx, job, change)
   location.move(tx, job, "queued", change)
 end
 
+--- Whether its rule has changed since the run was queued.
+---@param tx Transaction
+---@param job Job
+function runs.is_outdated(tx, job)
+  local run = job.run --[[@as Run]]
+  local rule = rules.get(tx, run.rule_id)
+  return rule and not records.are_alike(job.record, pack(rule, run, 0))
+end
+
 --- Returns whether the job was in the list.
 ---@param open_runs OpenRun[]
 ---@param job_id string

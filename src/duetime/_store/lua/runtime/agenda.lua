@@ -99,10 +99,14 @@ function agenda.work(tx)
   end
 end
 
+--- Whether a stored item was due when the agenda was last saved.
+---@param tx Transaction
+function agenda.is_due(tx) return (tx.summary.agenda_due_at or math.huge) <= tx.now end
+
 --- Also works on the stored items that are due.
 ---@param tx Transaction
 function agenda.work_on_due(tx)
-  if (tx.summary.agenda_due_at or math.huge) <= tx.now then
+  if agenda.is_due(tx) then
     queue_of(tx)
     for _, item in ipairs(collections.scored_up_to(tx.keys.agenda, tx.now, DUE_BATCH)) do
       agenda.soon(tx, item)

@@ -5,6 +5,7 @@ local limits = require("flow.limits")
 local location = require("jobs.location")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
+local runs = require("rules.runs")
 local workers = require("workers.workers")
 
 local starting = {}
@@ -45,6 +46,10 @@ function starting.may_start(tx, worker, job)
   elseif group_status == "paused" then
     location.add_blocker(job, "group")
     requeueing.requeue(tx, job, {})
+    return false
+  elseif job.run and agenda.is_due(tx) and runs.is_outdated(tx, job) then
+    -- The agenda rewrites a changed rule's runs, and has not come to this one yet.
+    requeueing.requeue(tx, job, { is_retrying = job.history.is_retrying })
     return false
   end
   local has_permit = not job.limit or job.history.lane_kind == "suspect"
