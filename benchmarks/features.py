@@ -7,6 +7,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.cell import Cell, Stalled, open_cell, wait_for
+from benchmarks.coverage import coverage
 from benchmarks.longest import longest_script
 from benchmarks.measures import (
     Figures,
@@ -204,6 +205,7 @@ FEATURES = {
         drains,
         backfills,
         backfill_start,
+        coverage,
         firing_cost,
         live_rules,
         lateness_under_load,

@@ -166,6 +166,14 @@ TARGETS = [
         2,
     ),
     at_most(
+        "Memory for the coverage of ten million windows, against ten",
+        own("coverage_large_bytes", "coverage_small_bytes"),
+        2,
+    ),
+    at_most(
+        "The page of a year of 5-minute windows, 1,000 failed", own("year_page_ms"), 100, " ms"
+    ),
+    at_most(
         "Cost of a firing with 100,000 rules, against 1,000",
         own("firing_us_100000", "firing_us_1000"),
         2,

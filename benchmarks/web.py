@@ -30,7 +30,7 @@ _PATHS = (
 
 
 @contextmanager
-def _site() -> Iterator[tuple[App, httpx.Client]]:
+def open_site() -> Iterator[tuple[App, httpx.Client]]:
     """A fresh server, an App on it, and a client of its `duetime web`."""
     with open_cell(next(peer for peer in PEERS if peer.name == "duetime"), {}) as cell:
         stack, url, port = cell.stack, cell.url, free_port()
@@ -79,7 +79,7 @@ def _fill(app: App, count: int) -> dict[str, str]:
 
 def page_times() -> dict[str, tuple[float, float]]:
     """Each path's best time with a thousand jobs and with a million, taken in turns."""
-    with _site() as small, _site() as large:
+    with open_site() as small, open_site() as large:
         sites = [(http, _fill(app, n)) for (app, http), n in ((small, 1000), (large, 1_000_000))]
 
         def time_of(path: str, http: httpx.Client, ids: dict[str, str]) -> float:
@@ -116,7 +116,7 @@ def http_bulk() -> Figures:
 
     figures = {}
     for name, prepare in (("python_bulk", in_python), ("http_bulk", over_http)):
-        with _site() as site:
+        with open_site() as site:
             send = prepare(*site)
             send()  # connections and scripts are ready after this
             figures[name] = _BULK_JOBS / sum(_seconds(send) for _ in range(_BULK_JOBS // _BATCH))

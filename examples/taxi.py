@@ -1,4 +1,5 @@
 """Find the days when New York stayed at home, by backfilling two rules in lockstep.
+Then correct one day, and run again only what had read it.
 
     duetime dev taxi:app --processes 2 -- python taxi.py
 
@@ -10,13 +11,16 @@ import csv
 import sqlite3
 import statistics
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from pathlib import Path
 
-from duetime import App, Run
+from duetime import App, Group, Run, Upstream
 
 app = App()
+
+START, END = date(2014, 7, 1), date(2015, 2, 1)
+LATE_DAY = date(2014, 10, 15)  # we pretend that the second half of its records comes late
 
 
 @cache
@@ -33,39 +37,55 @@ def sql(statement: str, *values: object) -> list[tuple]:
         return database.execute(statement, values).fetchall()
 
 
-@app.rule(every="1d", id="total")
+@app.rule(every="1d", id="total", start=START, end=END)
 def total_day(run: Run) -> None:
-    total = sum(count for at, count in passengers() if run.window_start <= at < run.window_end)
-    sql("REPLACE INTO days (day, total) VALUES (?, ?)", str(run.window_start.date()), total)
+    day, end = str(run.window_start.date()), run.window_end
+    if sql("SELECT day FROM incomplete WHERE day = ?", day):
+        end -= timedelta(hours=12)
+    total = sum(count for at, count in passengers() if run.window_start <= at < end)
+    sql("REPLACE INTO totals VALUES (?, ?)", day, total)
 
 
-@app.rule(every="1d", id="flag")
+@app.rule(every="1d", id="flag", start=START, end=END, after=Upstream("total", back="4w"))
 def flag_quiet_day(run: Run) -> None:
     """Reads what `total_day` wrote, for this day and for the four weeks before."""
     day = run.window_start.date()
     weekdays = [str(day - timedelta(weeks=back)) for back in range(5)]
-    totals = dict(sql("SELECT day, total FROM days WHERE day IN (?, ?, ?, ?, ?)", *weekdays))
+    totals = dict(sql("SELECT day, value FROM totals WHERE day IN (?, ?, ?, ?, ?)", *weekdays))
     today = totals.pop(str(day))
-    if len(totals) == 4 and today < 0.75 * statistics.median(totals.values()):
-        sql("UPDATE days SET is_quiet = 1 WHERE day = ?", str(day))
+    is_quiet = len(totals) == 4 and today < 0.75 * statistics.median(totals.values())
+    sql("REPLACE INTO flags VALUES (?, ?)", str(day), is_quiet)
 
 
-def main() -> None:
-    sql("DROP TABLE IF EXISTS days")
-    sql("CREATE TABLE days (day TEXT PRIMARY KEY, total INTEGER, is_quiet INTEGER DEFAULT 0)")
-
-    span = {"start": "2014-07-01", "end": "2015-02-01"}
-    group = app.backfills.start(
-        [{"rule_id": "total", **span}, {"rule_id": "flag", **span}], mode="serial"
-    )
+def count_runs(group: Group) -> int:
     info = group.join(timeout="5m")
     if info.status != "complete":
         raise SystemExit(f"The backfill is {info.status}: {info.reason}")
+    return sum(backfill.total for backfill in info.backfills)
 
-    [(days, total)] = sql("SELECT count(*), sum(total) FROM days")
+
+def quiet_days() -> list[str]:
+    return [day for (day,) in sql("SELECT day FROM flags WHERE value ORDER BY day")]
+
+
+def main() -> None:
+    for table in ("totals", "flags", "incomplete"):
+        sql(f"DROP TABLE IF EXISTS {table}")
+        sql(f"CREATE TABLE {table} (day TEXT PRIMARY KEY, value INTEGER)")
+    sql("INSERT INTO incomplete (day) VALUES (?)", str(LATE_DAY))
+
+    history = [{"rule_id": each, "start": START, "end": END} for each in ("total", "flag")]
+    runs = count_runs(app.backfills.start(history, mode="serial"))
+    print(f"{runs} runs find {len(quiet_days())} quiet days, but one day lacked half its records.")
+
+    sql("DELETE FROM incomplete")
+    correction = {"rule_id": "total", "start": LATE_DAY}
+    runs = count_runs(app.backfills.start([correction], downstream=True))
+    print(f"{runs} runs correct it: that day's total, and each flag that had read it.")
+
+    [(days, total)] = sql("SELECT count(*), sum(value) FROM totals")
     print(f"Backfilled {days} days with {total:,} passengers. Unusually quiet days:")
-    for (day,) in sql("SELECT day FROM days WHERE is_quiet ORDER BY day"):
-        print(day)
+    print(*quiet_days(), sep="\n")
 
 
 if __name__ == "__main__":

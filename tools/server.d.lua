@@ -17,6 +17,10 @@ function redis.error_reply(message) end
 ---@return boolean
 function redis.acl_check_cmd(command, ...) end
 
+---@param text string
+---@return string
+function redis.sha1hex(text) end
+
 cmsgpack = {}
 
 ---@return string

@@ -147,9 +147,14 @@ class App:
             task: AnyTask = Task(self._core, function, name, settings)
             rule_id = task.name if id is None else check_rule_id(id, "id")
             params = task._signature.encode_params({})
-            self._core.registry.add_rule(
-                task, define_rule(rule_id, task.name, settings, options, params)
-            )
+            registry, handler = self._core.registry, options.get("on_late")
+            on_late = registry.late_handler(handler)
+            if handler is not None and not on_late:
+                raise InvalidInput(
+                    f"on_late: {brief(handler)} is no task of this app. Declare it before the rule."
+                )
+            rule = define_rule(rule_id, task.name, settings, options, params, on_late)
+            registry.add_rule(task, rule)
             return task
 
         return cast(_Decorator, declare)

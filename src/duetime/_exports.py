@@ -6,7 +6,7 @@ from duetime._client.group import Group
 from duetime._client.job import Job
 from duetime._client.listing import Listing
 from duetime._client.log_filter import JobLogFilter
-from duetime._client.rules import Rule
+from duetime._client.rule import Rule
 from duetime._client.task import Call, Task
 from duetime._model.backfills import Schedule
 from duetime._model.control import Abort, Retry, Snooze
@@ -30,6 +30,7 @@ from duetime._model.records import (
     GapReason,
     GroupInfo,
     GroupStatus,
+    Health,
     JobError,
     JobInfo,
     JobStatus,
@@ -40,8 +41,12 @@ from duetime._model.records import (
     RuleInfo,
     RuleStatus,
     Run,
+    Span,
+    Window,
+    WindowStatus,
     WorkerInfo,
 )
+from duetime._model.rules import Upstream
 from duetime._model.stats import Histogram, Period, QueueTotals, Totals
 
 __all__ = [
@@ -60,6 +65,7 @@ __all__ = [
     "Group",
     "GroupInfo",
     "GroupStatus",
+    "Health",
     "Histogram",
     "InvalidInput",
     "Job",
@@ -87,8 +93,12 @@ __all__ = [
     "Schedule",
     "ServerUnavailable",
     "Snooze",
+    "Span",
     "Task",
     "Totals",
+    "Upstream",
+    "Window",
+    "WindowStatus",
     "WorkerInfo",
     "current",
 ]

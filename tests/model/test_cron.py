@@ -1,7 +1,6 @@
 import random
 from datetime import datetime, timedelta
 from itertools import islice
-from zoneinfo import ZoneInfo
 
 import pytest
 from cronsim import CronSim
@@ -9,6 +8,7 @@ from cronsim import CronSim
 from duetime import App, InvalidInput
 from duetime._model.cron import cron_of
 from duetime._model.instants import instant_millis
+from duetime._model.zones import zone_named
 
 CASES = [
     (
@@ -110,7 +110,13 @@ def test_a_run_carries_local_offsets_and_a_bare_date_is_local_midnight(app, cloc
         ({"cron": "0 0 30 2 *"}, "never due"),
         ({"cron": "0 0 * * * *"}, "five fields"),
         ({"cron": "@reboot"}, "five fields"),
-        ({"cron": "61 * * * *"}, "minute"),
+        ({"cron": "61 * * * *"}, "minute '61'. Give 0 to 59"),
+        ({"cron": "0 0 * * frday"}, "day-of-week 'frday'. Give 0 to 7, sun to sat"),
+        ({"cron": "0 0 15W * *"}, "day-of-month '15w'. Give 1 to 31, L or LW"),
+        ({"cron": "*/90 * * * *"}, 'every="90m"'),
+        ({"cron": "0 */36 * * *"}, "longer than its hour field"),
+        ({"cron": "0 0 1,*/45 * *"}, "longer than its day-of-month field"),
+        ({"cron": "@daily", "skip": ["25.12.2027"]}, "not a date"),
         ({"cron": "@daily", "tz": "Mars/Olympus"}, "not a time zone"),
         ({"cron": "@daily", "tz": "../etc"}, "not a time zone"),
         ({"cron": "@daily", "every": "1d"}, "either every"),
@@ -126,6 +132,71 @@ def test_a_run_carries_local_offsets_and_a_bare_date_is_local_midnight(app, cloc
 def test_bad_schedules_are_refused(options, message):
     with pytest.raises(InvalidInput, match=message):
         App().rule(**options)(lambda: 1)
+
+
+def firings(expression, first, days, tz="UTC"):
+    zone = zone_named(tz)
+    start, end = (
+        datetime.fromisoformat(first).replace(tzinfo=zone) + timedelta(n) for n in (0, days)
+    )
+    bounds = (instant_millis(each, "bound") - 1 for each in (start, end))
+    return [
+        datetime.fromtimestamp(at / 1000, zone)
+        for at in cron_of(expression, tz).firings_between(*bounds)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "plainly"),
+    [
+        ("0 0 * * ?", "0 0 * * *"),
+        ("0 9 ? * MON-FRI", "0 9 * * 1-5"),
+        ("0 8 * * FRI-MON", "0 8 * * 5,6,0,1"),
+        ("0 8 * * 6-0", "0 8 * * 6,0"),
+        ("0 8 * * 7-2", "0 8 * * 0-2"),
+        ("0 8 * * fri-tue/2", "0 8 * * 5,0,2"),
+        ("05 22-5 * * *", "5 22,23,0-5 * * *"),
+        ("0 22-5/3 * * *", "0 22,1,4 * * *"),
+        ("0 0 1 NOV-FEB *", "0 0 1 11,12,1,2 *"),
+        ("@quarterly", "0 0 1 1,4,7,10 *"),
+        ("*/60 */24 * * *", "0 0 * * *"),
+    ],
+)
+def test_lines_of_other_schedulers_are_read(line, plainly):
+    App().rule(cron=line)(lambda: 1)
+    assert firings(line, "2024-01-01", 400) == firings(plainly, "2024-01-01", 400)
+
+
+@pytest.mark.parametrize(
+    ("days", "expected"),
+    [
+        ("L * *", [31]),
+        ("LW * *", [29]),
+        ("* * 4L", [28]),
+        ("* * tue#2", [12]),
+        ("13 * fri", [1, 8, 13, 15, 22, 29]),
+        ("*/2 * fri", [1, 15, 29]),
+    ],
+)
+def test_the_days_that_the_manual_explains(days, expected):
+    assert [at.day for at in firings(f"0 0 {days}", "2027-01-01", 31)] == expected
+
+
+@pytest.mark.parametrize(
+    ("tz", "cron", "day", "times"),
+    [
+        ("Australia/Lord_Howe", "0 */6 * * *", "2023-10-01", "00:00 06:00 12:00 18:00"),
+        ("Australia/Lord_Howe", "0 */6 * * *", "2023-04-02", "00:00 06:00 12:00 18:00"),
+        ("Australia/Lord_Howe", "*/30 9 * * *", "2023-10-01", "09:00 09:30"),
+        ("Australia/Lord_Howe", "0 2 * * *", "2023-10-01", "02:30"),
+        ("America/Santiago", "@daily", "2023-09-03", "01:00"),
+        ("America/Havana", "30 0 * * *", "2023-11-05", "00:30"),
+        ("America/Nuuk", "30 23 * * *", "2024-03-31", "00:00 23:30"),
+        ("Pacific/Apia", "0 12 * * *", "2011-12-31", "00:00 12:00"),
+    ],
+)
+def test_odd_clock_changes(tz, cron, day, times):
+    assert " ".join(at.strftime("%H:%M") for at in firings(cron, day, 1, tz)) == times
 
 
 def test_working_by_the_day_agrees_with_cronsim():
@@ -147,7 +218,7 @@ def test_working_by_the_day_agrees_with_cronsim():
             ["*", "*", "0", "1-5"],
         ]
         expression, tz = " ".join(map(dice.choice, fields)), dice.choice(zones)
-        start = datetime(2026, dice.choice([3, 9, 10]), 1, 12, tzinfo=ZoneInfo(tz))
+        start = datetime(2026, dice.choice([3, 9, 10]), 1, 12, tzinfo=zone_named(tz))
         expected = sorted(
             {round(at.timestamp() * 1000) for at in islice(CronSim(expression, start), 60)}
         )

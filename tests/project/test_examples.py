@@ -13,7 +13,8 @@ def run_example(cli, name, *options):
 
 
 def test_taxi_flags_the_holidays_and_the_blizzard(cli):
-    summary, *days = run_example(cli, "taxi", "--processes", "2").splitlines()
+    first, second, summary, *days = run_example(cli, "taxi", "--processes", "2").splitlines()
+    assert first.startswith("430 runs find 9 quiet days") and second.startswith("30 runs correct")
     assert "215 days with 156,219,716 passengers" in summary
     assert days == [
         *("2014-11-27", "2014-11-28", "2014-12-25", "2014-12-26", "2014-12-27"),

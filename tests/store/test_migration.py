@@ -19,6 +19,7 @@ from duetime._store.store import Store
 from support import dump
 from support.by_hand import HandWorker
 from support.large import drain
+from support.pipeline import Pipeline, short, utc
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.own_server
@@ -151,3 +152,38 @@ def test_a_client_converts_nothing_while_older_workers_run(app, server, stored, 
             HandWorker(app)
     assert app.queues.list()
     assert caplog.text.count("has been converted") == 1
+
+
+def test_coverage_is_the_live_span_less_its_gaps_and_what_kept_groups_completed(
+    app, server, stored, request
+):
+    """The release ran `load` live from 00:20 to 07:00, and made four groups."""
+    groups = dump.load(server.client, dump.DATA / "coverage-format-1.json")
+    load, names = app.rules.get("load"), {group_id: name for name, group_id in groups.items()}
+    assert [(short(w.start), w.status, names.get(w.group_id)) for w in load.coverage()] == [
+        ("01-01 00:00", "complete", "failed"),
+        ("01-01 01:00", "failed", None),
+        ("01-01 02:00", "complete", "failed"),
+        ("01-01 03:00", "not_run", None),
+        ("01-01 05:00", "complete", "failed"),
+        ("01-01 06:00", "not_run", None),
+        ("01-02 02:00", "complete", "cancelled"),
+        ("01-02 04:00", "not_run", None),
+        ("01-04 00:00", "complete", None),
+        ("01-04 01:00", "failed", None),
+        ("01-04 02:00", "complete", None),
+        ("01-04 03:00", "complete", "refilled"),
+        ("01-04 04:00", "missed", None),
+        ("01-04 05:00", "complete", None),
+        ("01-04 06:00", "running", None),
+    ]
+    assert [info.id for info in app.backfills.list(rule_id="top")] == [groups["open"]]
+
+    # The open group was accepted without its input, and goes on without it.
+    lab = Pipeline(app, request.getfixturevalue("clock"))
+    lab.rule("load", cron="0 * * * *", tz="Asia/Tokyo")
+    lab.rule("top", every="2h", after="load", live=False)
+    stored.end_lease(*stored.members("leases"))
+    lab.at("01-04 07:01")
+    assert [w.status for w in lab.get("top").windows(None, utc("01-03 06:00"))] == ["complete"] * 3
+    assert load.coverage()[-1].status == "complete"

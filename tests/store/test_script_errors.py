@@ -34,7 +34,7 @@ def test_an_agenda_item_that_raises_is_set_aside_and_harms_nothing_else(app, clo
     worker = HandWorker(app)
     assert list(worker.exchange()) == [first.id]
 
-    with raising("rules/firing.lua", "local due = to", 'rule.id == "bad"'):
+    with raising("rules/firing.lua", "local due = is_belated", 'rule.id == "bad"'):
         # The one exchange frees a permit, admits a job and fires three rules.
         clock.advance("1m")
         claims = worker.exchange(complete=[first.id])
@@ -57,7 +57,7 @@ def test_an_agenda_item_that_raises_is_set_aside_and_harms_nothing_else(app, clo
 def test_it_is_tried_again_ever_less_often(app, clock):
     app.rules.put("bad", task="t", every="1m")
     worker, waits = HandWorker(app), []
-    with raising("rules/firing.lua", "local due = to", "true"):
+    with raising("rules/firing.lua", "local due = is_belated", "true"):
         clock.advance("1m")
         for _ in range(12):
             worker.exchange()

@@ -53,7 +53,7 @@ def test_what_was_stored_opens_whole_and_runs_to_its_end(
             ("daily", "active", 0),
             ("hourly", "active", 0),
             ("paused", "paused", 1),
-            ("tenant", "manual", 0),
+            ("tenant", "manual", 1),
         )
     ]
     assert app.stats.totals().failed_jobs == 2

@@ -2,6 +2,7 @@
 else, and each count is right."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 from types import SimpleNamespace
 
 from msgspec.msgpack import decode
@@ -14,7 +15,8 @@ SINGLE_KEYS = {
     *("lanes", "lanes:by-queue", "lanes:due", "lanes:ready", "lanes:retrying"),
     *("queues:paused", "queues:running", "wakeup:live", "wakeup:backfill"),
     *("limits", "limits:buckets", "limits:backlogs"),
-    *("rules", "rules:states", "rules:index", "rules:gapped"),
+    *("rules", "rules:states", "rules:index", "rules:gapped", "rules:failing", "rules:late"),
+    *("rules:changed", "groups:stalled", "timetables:refused"),
     *("groups", "groups:running", "groups:paused", "groups:ended"),
     *("timetables", "timetables:expiries", "timetables:wanted", "faults"),
 }
@@ -106,9 +108,13 @@ class Audit:
             ("worker:{}:rules", "worker:{}:cancels", "worker:{}:wakeup"): keys["leases"],
             ("removed:{}:jobs", "removed:{}:rules"): self._items("recovery"),
             ("group:{}", "group:{}:ranges", "group:{}:next", "group:{}:followers"): groups,
-            ("group:{}:failed", "group:{}:redo"): groups,
-            ("gaps:{}", "manual:{}", "backfilling:{}", "waiters:rule\t{}"): keys["rules"],
-            ("waiters:timetable\t{}",): keys["timetables:wanted"],
+            ("group:{}:failed", "group:{}:redo", "group:{}:rules"): groups,
+            ("gaps:{}", "manual:{}", "backfilling:{}", "reading:{}"): keys["rules"],
+            ("covered:{}", "origins:{}", "failures:{}"): keys["rules"],
+            ("changes:{}", "waiters:changes"): keys["rules:changed"],
+            ("readers:{}", "tagged:{}"): {*self._under("readers:"), *self._under("tagged:")},
+            ("waiters:rule\t{}",): keys["rules"],
+            ("waiters:timetable\t{}",): {*keys["timetables:wanted"], *self._items("timetable")},
             ("waiters:{}",): self._items("event"),
             ("starts:{}", "line:{}"): keys["limits:buckets"],
             ("held:{}",): keys["limits:backlogs"],
@@ -259,3 +265,39 @@ class Audit:
         assert listed <= self._unfinished.keys(), "a rule or a group waits for a run that has ended"
         for job in self._unfinished.values():
             assert job.id in listed or job.history.get("waits_for") not in ("rule", "group")
+
+    def check_the_indexes_of_rules(self):
+        keys, expected = self._keys, defaultdict(set)
+        for rule_id, (fields, _params) in self._decoded("rules").items():
+            expected["rules:index"].add(rule_id)
+            for prefix, names in (("readers:", "after"), ("tagged:", "tags")):
+                for name in fields.get(names, ()):
+                    expected[prefix + name].add(rule_id)
+        indexes = (n for n in self._names if n.startswith(("rules:index", "readers:", "tagged:")))
+        assert {name: set(keys[name]) for name in indexes} == expected
+        assert (
+            set(keys["rules:gapped"]) == self._under("gaps:").keys() >= keys["rules:failing"].keys()
+        )
+        assert set(keys["rules:changed"]) == self._under("changes:").keys()
+        states = self._decoded("rules:states").items()
+        assert keys["rules:late"] == {
+            i: state["late_at"] for i, state in states if "late_at" in state
+        }
+        assert set(keys["groups:stalled"]) <= set(keys["groups:running"])
+        for ids in self._under("reading:").values():
+            assert ids.keys() <= self._unfinished.keys()
+
+    def _spans(self, key):
+        members = ((m.encode(errors="surrogateescape"), end) for m, end in self._keys[key].items())
+        spans = [(*unpack_all(member, 2), end) for member, end in members]
+        return sorted((start, end, value) for start, value, end in spans)
+
+    def check_that_no_time_is_both_covered_and_a_gap(self):
+        for rule_id in self._keys["rules"]:
+            covered = self._spans(f"covered:{rule_id}")
+            spans = sorted(covered + self._spans(f"gaps:{rule_id}"), key=lambda span: span[0])
+            assert all(start < end for start, end, _ in spans)
+            for before, after in pairwise(spans):
+                assert before[1] < after[0] or (before[1] == after[0] and before[2] != after[2])
+            for start, end, _ in self._spans(f"origins:{rule_id}"):
+                assert any(each[0] <= start and end <= each[1] for each in covered)

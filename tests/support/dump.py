@@ -101,7 +101,7 @@ def fill(app):
     worker.exchange(0)
     app.rules.put("paused", task=window, every="1m").pause()
     move_clock("00:40")
-    app.rules.get("paused").gaps()
+    worker.exchange(0)
     return {name: job.id for name, job in jobs.items()} | {"group": group.id}
 
 

@@ -158,6 +158,23 @@ def retrying_many_runs_of_one_rule(app, size):
     rule.delete()
 
 
+def a_rerun_that_many_rules_and_scattered_windows_have_read(app, size):
+    task, worker, day = _task(app), HandWorker(app), timedelta(days=1)
+    load = app.rules.put("load", task=task, every="1d", live=False)
+    load.mark_done(LONG_AGO, LONG_AGO + day)
+    for n in range(size // 5):
+        reader = app.rules.put(str(n), task=task, every="1s", live=False, after="load", tags="all")
+        for second in range(0, 2 if n else size, 2):
+            reader.mark_done(*(LONG_AGO + day + timedelta(seconds=second + s) for s in (0, 1)))
+    yield
+    app.backfills.start([{"rule_id": "load", "start": LONG_AGO}])
+    assert drain(worker) == 1
+    assert len(list(app.rules.list(tag="all", health="gaps"))) == size // 5
+    app.rules.get("0").update(start=LONG_AGO)
+    worker.exchange()
+    assert len(app.rules.get("0").gaps()) == size + 1
+
+
 def many_parents_and_many_children(app, size):
     task, worker = _task(app), HandWorker(app)
     parents = app.enqueue_many([task.bind()] * size)
@@ -188,6 +205,7 @@ SCENES = [
     a_worker_with_many_rules,
     a_backfill_of_many_rules,
     retrying_many_runs_of_one_rule,
+    a_rerun_that_many_rules_and_scattered_windows_have_read,
     many_parents_and_many_children,
     many_jobs_that_expire,
 ]

@@ -14,7 +14,7 @@ _READS = {
 
 
 def _text(raw):
-    return raw.decode(errors="replace")
+    return raw.decode(errors="surrogateescape")
 
 
 def _tidy(kind, reply):

@@ -10,6 +10,7 @@ from duetime import App, Group, GroupStatus, InvalidInput
 from duetime._cli.group_view import follow, print_group, print_plan, runs_done
 from duetime._cli.options import AsJson, Most, Namespace, Url
 from duetime._cli.output import WORK_FAILED, print_json, print_table, report
+from duetime._model.filling import NOTHING_TO_FILL
 from duetime._model.jsonable import parse_json
 
 cli = Typer(help="Run rules over past windows.", no_args_is_help=True)
@@ -43,6 +44,16 @@ def start(
     align: Annotated[
         bool, Option("--align", help="Move start back onto the live windows.")
     ] = False,
+    upstream: Annotated[
+        str | None, Option(metavar="WHAT", help="fill or ignore the input that is lacking.")
+    ] = None,
+    downstream: Annotated[
+        bool, Option("--downstream", help="Also run the windows that read these.")
+    ] = False,
+    missing_only: Annotated[
+        bool, Option("--missing-only", help="Leave out what is complete.")
+    ] = False,
+    run_actions: Annotated[bool, Option(help="What each --rule gets as run.run_actions.")] = True,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Count the runs, and start nothing.")
     ] = False,
@@ -52,16 +63,18 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start a backfill of the rules in FILE, or of each --rule from --start to --end."""
-    if bool(file) == bool(rules) or (file and (start or end)):
+    if bool(file) == bool(rules) or (file and (start or end or not run_actions)):
         raise InvalidInput("Give either a FILE, or --rule with --start and --end.")
-    requests = (
-        _read(file) if file else [{"rule_id": r, "start": start, "end": end} for r in rules or ()]
-    )
+    item = {"start": start, "end": end, "run_actions": run_actions}
+    requests = _read(file) if file else [{"rule_id": each, **item} for each in rules or ()]
     options: dict[str, Any] = {
         "on_error": on_error,
         "concurrency": concurrency,
         "reverse": reverse,
         "align": align,
+        "upstream": upstream,
+        "downstream": downstream,
+        "missing_only": missing_only,
     }
     app = App(url, namespace=namespace)
     if dry_run:
@@ -73,27 +86,31 @@ def start(
 @cli.command()
 def fill_gaps(
     rules: Rules = None,
-    mode: Mode = "synchronized",
+    mode: Mode = "independent",
     on_error: OnError = None,
     wait: Wait = True,
     url: Url = None,
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:
-    """Backfill the missed and failed gaps of each --rule, or of all rules."""
+    """Backfill the gaps of each --rule, or of all rules, with the input that they lack."""
     app = App(url, namespace=namespace)
     if group := app.backfills.fill_gaps(rules or None, mode, on_error=on_error):
         _see_through(app, group, wait, as_json)
     else:
-        report(as_json, None, "There are no missed or failed gaps.")
+        report(as_json, None, NOTHING_TO_FILL)
 
 
 @cli.command("list")
 def list_groups(
-    limit: Most = 50, url: Url = None, namespace: Namespace = None, as_json: AsJson = False
+    rule: Annotated[str | None, Option(metavar="ID", help="Only groups with this rule.")] = None,
+    limit: Most = 50,
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
 ) -> None:
     """List backfill groups, newest first."""
-    groups = list(islice(App(url, namespace=namespace).backfills.list(), limit or None))
+    groups = list(islice(App(url, namespace=namespace).backfills.list(rule), limit or None))
     if as_json:
         print_json(groups)
         return

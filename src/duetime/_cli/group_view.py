@@ -8,7 +8,7 @@ from rich import progress
 from rich.text import Text
 from typer import Exit
 
-from duetime import App, EntryStatus, Group, GroupInfo, GroupStatus, NotFound, Schedule
+from duetime import App, EntryStatus, Group, GroupInfo, GroupStatus, NotFound, Schedule, Span
 from duetime._cli.output import cell, console, print_json, print_table
 from duetime._model.strips import slices, tone_of
 
@@ -64,11 +64,25 @@ def follow(app: App, group: Group) -> None:
         raise Exit(_INTERRUPTED) from None
 
 
+def _left_out(spans: Mapping[str, Span | None]) -> list[str]:
+    notes = [
+        f"{rule_id}: {cell(span.start)} to {cell(span.end)} is left out, since it has not closed."
+        for rule_id, span in spans.items()
+        if span
+    ]
+    return notes[:_MOST_NOTES]
+
+
 def print_plan(plan: Mapping[str, Schedule], as_json: bool) -> None:
     if as_json:
         print_json(
             [
-                {"rule_id": rule_id, "total": len(s), "schedule": s[:_PLANNED_ENTRIES]}
+                {
+                    "rule_id": rule_id,
+                    "total": len(s),
+                    "left_out": s.left_out,
+                    "schedule": s[:_PLANNED_ENTRIES],
+                }
                 for rule_id, s in plan.items()
             ]
         )
@@ -77,9 +91,13 @@ def print_plan(plan: Mapping[str, Schedule], as_json: bool) -> None:
         ["Rule", "Interval", "Runs", "First run at", "Last run at"],
         (
             [rule_id, s[0].interval, len(s), s[0].run_at, s[-1].run_at]
+            if s
+            else [rule_id, None, 0, None, None]
             for rule_id, s in plan.items()
         ),
     )
+    for note in _left_out({rule_id: s.left_out for rule_id, s in plan.items()}):
+        print(note)
     print("\nEach run covers the window that ends at its time. This dry run started nothing.")
 
 
@@ -120,7 +138,7 @@ def _print_strips(schedules: Mapping[str, Schedule]) -> None:
 def _notes(app: App, info: GroupInfo, schedules: Mapping[str, Schedule]) -> list[str]:
     """The failures, what the open runs are doing, and what can be done about it."""
     entries = [(entry, rule_id) for rule_id, s in schedules.items() for entry in s.exceptions()]
-    notes = []
+    notes = _left_out({each.rule_id: each.left_out for each in info.backfills})
     for entry, rule_id in sorted(entries, key=lambda pair: pair[0].run_at)[:_MOST_NOTES]:
         state = entry.error or entry.status
         if entry.job_id and not entry.error:

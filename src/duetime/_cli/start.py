@@ -19,7 +19,7 @@ Commands:
   doctor     Check that the server is set up to keep jobs safe, and name each fix.
   job        Enqueue, inspect, cancel, retry and delete jobs.
   queue      List, pause, resume and clear queues.
-  rule       Inspect and control rules.
+  rule       Make, inspect and control rules.
   backfill   Run rules over past windows.
 
 Options:

@@ -1,19 +1,21 @@
 """`app.backfills`: planning, starting and finding backfills."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from duetime._client.coverage import read_standings
 from duetime._client.group import Group
-from duetime._client.listing import LARGEST_PAGE, Listing
+from duetime._client.listing import Listing
 from duetime._model.backfills import Schedule
 from duetime._model.errors import InvalidInput, NotFound
-from duetime._model.filling import plan_filling
+from duetime._model.filling import plan_filling, plannable
 from duetime._model.names import check_choice, check_flag, check_integer, check_known, check_name
-from duetime._model.planning import BackfillRequest, Planned, Requests
-from duetime._model.records import Gap, GroupInfo, Mode
-from duetime._model.rules import RuleDefinition, RuleFields, check_rule_id
+from duetime._model.planning import BackfillRequest, Choices, Planned, Requests
+from duetime._model.records import GroupInfo, Mode
+from duetime._model.rules import RuleDefinition, check_rule_id
+from duetime._model.widening import Graph
 from duetime._store import backfills, rules
 from duetime._store.backfills import GroupHead
 from duetime._store.requests import Operation, Page
@@ -29,8 +31,21 @@ class GroupOptions(TypedDict, total=False):
     align: bool
 
 
-def _group_head(mode: str, options: GroupOptions) -> GroupHead:
-    check_known(options, GroupOptions.__optional_keys__, "an option of a backfill")
+class RequestOptions(GroupOptions, total=False):
+    upstream: Literal["fill", "ignore"] | None
+    downstream: bool
+    missing_only: bool
+
+
+def _choices(options: RequestOptions) -> Choices:
+    check_known(options, RequestOptions.__optional_keys__, "an option of a backfill")
+    if (upstream := options.get("upstream")) is not None:
+        check_choice(upstream, "upstream", ("fill", "ignore"))
+    flags = ("align", "downstream", "missing_only")
+    return Choices(upstream=upstream, **{n: check_flag(options.get(n, False), n) for n in flags})
+
+
+def _group_head(mode: str, options: Mapping[str, Any]) -> GroupHead:
     chosen = Mode(check_choice(mode, "mode", [each.value for each in Mode]))
     on_error = options.get("on_error") or ("pause" if chosen is Mode.SERIAL else "continue")
     concurrency = options.get("concurrency")
@@ -41,6 +56,7 @@ def _group_head(mode: str, options: GroupOptions) -> GroupHead:
         if concurrency is None
         else check_integer(concurrency, "concurrency", 1, 1000),
         reverse=check_flag(options.get("reverse", False), "reverse"),
+        ignores_upstream=options.get("upstream") == "ignore",
     )
     if chosen is not Mode.INDEPENDENT and (head.concurrency > 1 or head.reverse):
         raise InvalidInput(f'concurrency and reverse go with mode="independent", not "{chosen}".')
@@ -54,25 +70,25 @@ class Backfills:
         self._core = core
 
     def start(
-        self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
+        self, requests: Requests, mode: str = "independent", **options: Unpack[RequestOptions]
     ) -> Group:
         """Run rules over past windows. The request is taken whole or not at all."""
         return self._core.store.run(self._start(requests, mode, options))
 
     async def astart(
-        self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
+        self, requests: Requests, mode: str = "independent", **options: Unpack[RequestOptions]
     ) -> Group:
         """The async twin of `start`."""
         return await self._core.store.arun(self._start(requests, mode, options))
 
     def plan(
-        self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
+        self, requests: Requests, mode: str = "independent", **options: Unpack[RequestOptions]
     ) -> dict[str, Schedule]:
         """The entries that `start` would give each rule. It starts nothing."""
         return self._core.store.run(self._preview(requests, mode, options))
 
     async def aplan(
-        self, requests: Requests, mode: str = "independent", **options: Unpack[GroupOptions]
+        self, requests: Requests, mode: str = "independent", **options: Unpack[RequestOptions]
     ) -> dict[str, Schedule]:
         """The async twin of `plan`."""
         return await self._core.store.arun(self._preview(requests, mode, options))
@@ -80,16 +96,19 @@ class Backfills:
     def fill_gaps(
         self,
         rule_ids: Sequence[str] | None = None,
-        mode: str = "synchronized",
+        mode: str = "independent",
         **options: Unpack[GroupOptions],
     ) -> Group | None:
-        """Backfill the missed and failed gaps of these rules, or of all. None if there are none."""
+        """Backfill the gaps of these rules, or of all, with the input that they lack.
+
+        It leaves out pauses, and what another group has. None means that this leaves nothing.
+        """
         return self._core.store.run(self._fill_gaps(rule_ids, mode, options))
 
     async def afill_gaps(
         self,
         rule_ids: Sequence[str] | None = None,
-        mode: str = "synchronized",
+        mode: str = "independent",
         **options: Unpack[GroupOptions],
     ) -> Group | None:
         """The async twin of `fill_gaps`."""
@@ -103,82 +122,74 @@ class Backfills:
         """The async twin of `get`."""
         return await self._core.store.arun(self._get(group_id))
 
-    def list(self) -> Listing[GroupInfo]:
-        """The groups, newest first."""
-        return Listing(self._core.store, self._page)
+    def list(self, rule_id: str | None = None) -> Listing[GroupInfo]:
+        """The groups, newest first. With `rule_id`, those that include that rule."""
+        rule_id = None if rule_id is None else check_rule_id(rule_id)
+        return Listing(self._core.store, lambda cursor, size: self._page(rule_id, cursor, size))
 
     alist = list
 
     def _plan(
-        self, requests: Requests, options: GroupOptions
+        self, requests: Requests, options: RequestOptions
     ) -> Operation[tuple[Sequence[Planned], Sequence[RuleDefinition]]]:
         """Also returns the rules that this app declares and the server lacks."""
-        request, align = BackfillRequest(requests), check_flag(options.get("align", False), "align")
-        now, stored = yield from rules.read_rules(request.rule_ids)
-        declared = self._core.registry.rules
-        new_rules = [
-            declared[each] for each in request.rule_ids if each in declared and each not in stored
-        ]
-        found = [*new_rules, *(rule.definition for rule in stored.values())]
-        known_ids = [*declared]
-        if len(found) < len(request.rule_ids):
+        choices, request = _choices(options), BackfillRequest(requests)
+        now, standings, new_rules = yield from read_standings(
+            self._core, request.rule_ids, choices.downstream
+        )
+        known_ids = [*self._core.registry.rules]
+        if not all(each in standings for each in request.rule_ids):
             known_ids += (yield from rules.list_rule_ids("", None, 50)).items
-        fields = {rule.fields.id: rule.fields for rule in found}
-        return request.plan(fields, [*dict.fromkeys(known_ids)], align, now), new_rules
+        return request.plan(Graph(standings, now), [*dict.fromkeys(known_ids)], choices), new_rules
 
     def _preview(
-        self, requests: Requests, mode: str, options: GroupOptions
+        self, requests: Requests, mode: str, options: RequestOptions
     ) -> Operation[dict[str, Schedule]]:
         _group_head(mode, options)
         planned, _ = yield from self._plan(requests, options)
-        return {each.rule.id: Schedule(each.rule.interval, each.windows) for each in planned}
+        return {p.rule.id: Schedule(p.rule.interval, p.windows, p.left_out) for p in planned}
 
-    def _start(self, requests: Requests, mode: str, options: GroupOptions) -> Operation[Group]:
+    def _start(self, requests: Requests, mode: str, options: RequestOptions) -> Operation[Group]:
         head = _group_head(mode, options)
         return (yield from self._store(head, *(yield from self._plan(requests, options))))
 
     def _store(
         self, head: GroupHead, planned: Sequence[Planned], new_rules: Sequence[RuleDefinition]
     ) -> Operation[Group]:
-        group = Group(self._core, str(uuid.uuid4()))
+        group, included = Group(self._core, str(uuid.uuid4())), {each.rule.id for each in planned}
+        for rule in new_rules:  # a script must know the windows of a rule to tell what is needed
+            if rule.fields.id not in included:
+                yield from rules.put_rule(rule, is_dormant=True)
         yield from backfills.start_group(group.id, head, planned, new_rules)
         return group
 
     def _fill_gaps(
         self, rule_ids: Sequence[str] | None, mode: str, options: GroupOptions
     ) -> Operation[Group | None]:
+        check_known(options, GroupOptions.__optional_keys__, "an option of fill_gaps")
         head = _group_head(mode, options)
-        is_one = isinstance(rule_ids, str)
-        named = (
-            None if rule_ids is None else [*map(check_rule_id, [rule_ids] if is_one else rule_ids)]
-        )
-        gapped: dict[str, tuple[RuleFields, Sequence[Gap]]] = {}
-        cursor: str | None = ""
-        while cursor is not None:
-            page = (
-                (yield from rules.list_rule_ids("", cursor, LARGEST_PAGE))
-                if named is None
-                else Page(named)
-            )
-            now, stored = yield from rules.read_rules(page.items, with_gaps=True)
-            gapped |= {
-                each: (rule.definition.fields, rule.gaps)
-                for each, rule in stored.items()
-                if rule.gaps
-            }
-            cursor = page.cursor
-        if missing := [each for each in named or () if each not in stored]:
+        if rule_ids is None:
+            named = yield from rules.all_rule_ids(is_unwell=True)
+        else:
+            given = [rule_ids] if isinstance(rule_ids, str) else rule_ids
+            named = [*dict.fromkeys(map(check_rule_id, given))]
+        now, standings, new_rules = yield from read_standings(self._core, named)
+        if rule_ids is None:
+            standings = plannable(standings)
+        elif missing := [each for each in named if each not in standings]:
             raise rules.no_rule(missing[0])
-        planned = plan_filling(gapped, now)
-        return (yield from self._store(head, planned, ())) if planned else None
+        planned = plan_filling(Graph(standings, now), [each for each in named if each in standings])
+        return (yield from self._store(head, planned, new_rules)) if planned else None
 
     def _get(self, group_id: str | uuid.UUID) -> Operation[Group]:
         group_id = check_name(str(group_id), "group_id")
         yield from backfills.read_group(group_id, "head")
         return Group(self._core, group_id)
 
-    def _page(self, cursor: str | None, size: int) -> Operation[Page[GroupInfo]]:
-        page = yield from backfills.list_group_ids(cursor, size)
+    def _page(
+        self, rule_id: str | None, cursor: str | None, size: int
+    ) -> Operation[Page[GroupInfo]]:
+        page = yield from backfills.list_group_ids(rule_id, cursor, size)
         infos = []
         for group_id in page.items:
             with suppress(NotFound):  # dropped meanwhile

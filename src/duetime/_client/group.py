@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from duetime._client.listing import Listing, whole
 from duetime._client.waiting import wait_for
-from duetime._model.backfills import Schedule
+from duetime._model.backfills import Schedule, span_of
 from duetime._model.durations import Duration
 from duetime._model.errors import NotFound
 from duetime._model.instants import to_datetime
@@ -96,11 +96,14 @@ class Group:
     def _info(self) -> Operation[GroupInfo]:
         group = yield from read_group(self.id, "backfills")
         head = group.head
+        reason = head.reason
+        if awaited := head.waits_for:
+            reason = f"it waits for rule {awaited.rule_id!r} in group {awaited.group_id}"
         return GroupInfo(
             id=self.id,
             mode=head.mode,
             status=head.status,
-            reason=head.reason,
+            reason=reason,
             created_at=to_datetime(head.created_at),
             finished_at=None if head.ended_at is None else to_datetime(head.ended_at),
             backfills=[self._backfill_info(group, backfill) for backfill in group.backfills],
@@ -125,6 +128,7 @@ class Group:
             end=to_datetime(backfill.end),
             total=backfill.total,
             counts=counts,
+            left_out=span_of(backfill.left_out),
         )
 
     def _join(self, timeout: Duration | None) -> Operation[GroupInfo]:

@@ -146,7 +146,7 @@ def describe(core: "Core", job: jobs.StoredJob) -> JobInfo:
         errors=[JobError(*problem) for problem in job.problems],
         key=extras.key,
         worker_id=history.worker,
-        run=extras.run.as_run() if extras.run else None,
+        run=extras.run.as_shown() if extras.run else None,
     )
 
 
@@ -154,6 +154,8 @@ def _arguments(core: "Core", job: jobs.StoredJob) -> Arguments:
     """Typed where this app knows the task and they still fit it, else as plain data."""
     record = job.record
     payload = job.large_payload or record.payload
+    if record.extras and record.extras.late_run:
+        return [record.extras.late_run.as_shown()], {}
     if task := core.registry.tasks.get(record.task):
         with suppress(Unfit, ValueError):
             if record.extras and record.extras.run:

@@ -9,10 +9,15 @@ from duetime._client.context import JobContext
 from duetime._client.task import AnyTask
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.limits import StoredLimit
-from duetime._model.rules import RuleDefinition, check_no_cycle
-from duetime._store.stored import Handler, TaskDeclaration
+from duetime._model.names import check_name
+from duetime._model.rules import Route, RuleDefinition, upstream_first
+from duetime._store.stored import TaskDeclaration
 
 Middleware: TypeAlias = Callable[[JobContext], Iterator[None]]
+
+
+def route_of(task: AnyTask) -> Route:
+    return Route(task.name, task._settings.queue, task._settings.priority)
 
 
 class Registry:
@@ -41,9 +46,20 @@ class Registry:
             raise InvalidInput(f"There is already a rule {fields.id!r}. Give this one another id.")
         self._awaited_rules.update(fields.after)
         if fields.after and fields.id in self._awaited_rules:
-            check_no_cycle([fields, *(each.fields for each in self.rules.values())])
+            upstream_first([fields, *(each.fields for each in self.rules.values())])
         self.add_task(task)
         self.rules[fields.id] = rule
+
+    def late_handler(self, given: object) -> Route | None:
+        """The route of an `on_late`, if this app has that task."""
+        name = None if given is None else check_name(getattr(given, "name", given), "on_late")
+        if not (task := self.tasks.get(name or "")):
+            return None
+        try:
+            task._signature.encode_params({})
+        except InvalidInput:
+            raise InvalidInput(f"on_late: {name} must take the window's Run, or nothing.") from None
+        return route_of(task)
 
     def add_middleware(self, function: Middleware) -> None:
         if not inspect.isgeneratorfunction(function):
@@ -64,7 +80,7 @@ class Registry:
                 raise InvalidInput(
                     f"{task.name}: on_failure {settings.on_failure!r} is no task of this app."
                 )
-            handler = Handler(other.name, other._settings.queue, other._settings.priority)
+            handler = route_of(other)
         return TaskDeclaration(
             settings.queue,
             settings.priority,

@@ -3,37 +3,39 @@
 from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias, overload
+from typing import NamedTuple, overload
 
-from duetime._model.cron import Stretch, cron_of
+from duetime._model.cron import Cron, Stretch
 from duetime._model.errors import InvalidInput
-from duetime._model.instants import to_datetime
-from duetime._model.records import Entry, EntryStatus
-from duetime._model.rules import OpenRun, Timing
-
-Range: TypeAlias = tuple[int, int]  # from its first window's start to its last window's end
+from duetime._model.instants import format_local, to_datetime
+from duetime._model.records import Entry, EntryStatus, Span
+from duetime._model.rules import OpenRun
+from duetime._model.spans import Range
+from duetime._model.timing import Timing
 
 MOST_CRON_WINDOWS = 1_000_000
 
 
-class Backfill(Timing, kw_only=True, omit_defaults=False):
+class Backfill(Timing, kw_only=True, omit_defaults=True):
     """One rule's part in a group, as lua/rules/cursors.lua moves it through its ranges."""
 
     rule: str
+    position: str = ""  # the server gives it
     start: int
     end: int
     total: int
-    after: list[str]  # the positions of the backfills that it runs after
+    left_out: Range | None = None
+    is_quiet: bool = False
     first_range: int
     ranges: int
-    entered: int = 0
-    cursor: int = 0
-    stop: int = 0
-    redo: int = 0
-    complete: int = 0
-    failed: int = 0
-    cancelled: int = 0
-    open_runs: list[OpenRun] = []  # noqa: RUF012
+    entered: int
+    cursor: int
+    stop: int
+    redo: int
+    complete: int
+    failed: int
+    cancelled: int
+    open_runs: list[OpenRun]
 
 
 class Failure(NamedTuple):
@@ -45,20 +47,18 @@ class Failure(NamedTuple):
 class Windows:
     """The ends of the windows in some ranges, oldest first."""
 
-    def __init__(
-        self, every: int | None, cron: str | None, tz: str | None, ranges: Sequence[Range]
-    ) -> None:
+    def __init__(self, timing: int | Cron, ranges: Sequence[Range]) -> None:
         self._stretches: list[Stretch] = []
         self._firsts = [0]  # the index at which each stretch begins, and then the length
         for start, end in ranges:
             for stretch in (
-                [(start, range(every, end - start + 1, every))]
-                if every
-                else cron_of(cron, tz).days_between(start, end)
+                [(start, range(timing, end - start + 1, timing))]
+                if isinstance(timing, int)
+                else timing.days_between(start, end)
             ):
                 self._stretches.append(stretch)
                 self._firsts.append(self._firsts[-1] + len(stretch[1]))
-                if not every and len(self) > MOST_CRON_WINDOWS:
+                if isinstance(timing, Cron) and len(self) > MOST_CRON_WINDOWS:
                     raise InvalidInput(
                         "a cron rule is backfilled a million windows at a time at most."
                     )
@@ -77,7 +77,7 @@ _remembered_windows = lru_cache(maxsize=32)(Windows)  # a page asks for the same
 
 def windows_of(timing: Timing, ranges: Sequence[Range]) -> Windows:
     make = _remembered_windows if timing.cron else Windows
-    return make(timing.every, timing.cron, timing.tz, tuple(ranges))
+    return make(timing.every or timing.firings, tuple(ranges))
 
 
 class EntryStates(NamedTuple):
@@ -93,17 +93,33 @@ class EntryStates(NamedTuple):
 NOT_STARTED = EntryStates(range(0), {}, (), {}, False)
 
 
-class Schedule(Sequence[Entry]):
-    """A backfill's entries at one instant, oldest first, computed when asked for."""
+def span_of(span: Range | None) -> Span | None:
+    return span and Span(to_datetime(span[0]), to_datetime(span[1]))
 
-    def __init__(self, interval: str, windows: Windows, states: EntryStates = NOT_STARTED) -> None:
+
+class Schedule(Sequence[Entry]):
+    """A backfill's entries at one instant, oldest first, computed when asked for.
+
+    `left_out` is the span that was asked for too, but had not closed.
+    """
+
+    def __init__(
+        self,
+        interval: str,
+        windows: Windows,
+        left_out: Range | None,
+        states: EntryStates = NOT_STARTED,
+    ) -> None:
         self._interval, self._windows, self._states = interval, windows, states
+        self.left_out = span_of(left_out)
 
     def __len__(self) -> int:
         return len(self._windows)
 
     def __repr__(self) -> str:
-        return f"<Schedule of {len(self):,} entries>"
+        span = self.left_out
+        rest = span and f"; {format_local(span.start)} to {format_local(span.end)} is left out"
+        return f"<Schedule of {len(self):,} entries{rest or ''}>"
 
     @overload
     def __getitem__(self, index: int) -> Entry: ...

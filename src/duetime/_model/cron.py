@@ -1,60 +1,40 @@
 """Cron schedules: when they fire, in ms since the epoch."""
 
-import re
+import statistics
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from functools import lru_cache
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property, lru_cache
 from itertools import islice, pairwise
 from typing import TypeAlias
-from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
-
-from duetime._model.errors import InvalidInput, brief
+from duetime._model.cron_text import parse
 from duetime._model.instants import to_datetime
+from duetime._model.spans import NEVER
+from duetime._model.zones import zone_named
 
 Stretch: TypeAlias = tuple[int, Sequence[int]]  # an instant, and times that count from it
 
-NEVER = 2**52
-
-_ALIASES = {
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-    "@monthly": "0 0 1 * *",
-    "@weekly": "0 0 * * 0",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@hourly": "0 * * * *",
-}
-_DAY = timedelta(days=1)
+_DAY, _MINUTE = timedelta(days=1), timedelta(minutes=1)
 _DAY_MS = 86_400_000
 _FIRST_DAY, _LAST_DAY = date(1, 1, 4), date(9999, 12, 27)
 _FIRINGS_PER_TIMETABLE = 32
-_LONGEST_EXPRESSION = 500
 
 
-def zone_named(name: object) -> tzinfo:
-    try:
-        return UTC if name == "UTC" else ZoneInfo(name)  # type: ignore[arg-type]
-    except (KeyError, ValueError, TypeError, OSError):
-        raise InvalidInput(
-            f'tz: {brief(name)} is not a time zone. Give a name such as "Europe/Berlin" or "UTC".'
-        ) from None
+def _millis(moment: datetime) -> int:
+    return round(moment.timestamp() * 1000)
 
 
 class Cron:
-    """Works a local day at a time, and leaves the days around a clock change to cronsim."""
+    """Works a local day at a time. `skip` has local dates, joined by commas."""
 
-    def __init__(self, expression: str, tz: str) -> None:
-        # Sunday is both 0 and 7, and a range has to end on the second.
-        self._expression = re.sub(
-            r"(?<!sun)-sun\b", "-7", _ALIASES.get(expression.lower(), expression.lower())
-        )
-        self._zone = zone_named(tz)
-        self._fields = _parse(self._expression, expression)
+    def __init__(self, expression: str, tz: str, skip: str | None = None) -> None:
+        self._expression, self._zone, self._fields = expression, zone_named(tz), parse(expression)
+        self._skipped = set(map(date.fromisoformat, skip.split(",") if skip else ()))
         hours, minutes = sorted(self._fields.hours), sorted(self._fields.minutes)
         self._times = [(hour * 60 + minute) * 60_000 for hour in hours for minute in minutes]
+        _seconds, minute_field, hour_field, *_days = self._fields.parts
+        self._has_fixed_times = not (minute_field.startswith("*") or hour_field.startswith("*"))
         self.timetable_span = _FIRINGS_PER_TIMETABLE * _DAY_MS // len(self._times)
 
     def floor(self, at: int) -> int:
@@ -87,12 +67,19 @@ class Cron:
     def firings_between(self, after: int, until: int) -> Iterator[int]:
         return (base + each for base, times in self.days_between(after, until) for each in times)
 
+    @cached_property
     def shortest_window(self) -> int:
-        """Among its first few firings, clock changes aside."""
-        firings = islice(
-            cron_of(self._expression, "UTC").firings_between(0, NEVER), len(self._times) + 7
-        )
-        return min(later - earlier for earlier, later in pairwise(firings))
+        return min(self._sample_lengths())
+
+    @cached_property
+    def period(self) -> int:
+        """The usual length of a window."""
+        return statistics.median_low(self._sample_lengths())
+
+    def _sample_lengths(self) -> list[int]:
+        """Of its first few windows, clock changes and skipped dates aside."""
+        firings = cron_of(self._expression, "UTC").firings_between(0, NEVER)
+        return [end - start for start, end in pairwise(islice(firings, len(self._times) + 12))]
 
     def timetable(self, start: int, end: int) -> list[int]:
         """The firings in [start, end), with the one before them and the one after."""
@@ -112,50 +99,35 @@ class Cron:
         return day + _DAY if at >= self._midnight(day + _DAY) else day
 
     def _midnight(self, day: date) -> int:
-        return round(datetime.combine(day, time(), self._zone).timestamp() * 1000)
+        return _millis(datetime.combine(day, time(), self._zone))
+
+    def _times_on(self, day: date) -> Sequence[int]:
+        is_on = day.month in self._fields.months and self._fields.match_day(day)
+        return self._times if is_on and day not in self._skipped else ()
 
     def _firings_on(self, day: date) -> Stretch:
         start, end = self._midnight(day), self._midnight(day + _DAY)
         if end - start == _DAY_MS == start - self._midnight(day - _DAY):
-            is_on = day.month in self._fields.months and self._fields.match_day(day)
-            return start, self._times if is_on else ()
-        firings: list[int] = []
-        for moment in CronSim(self._expression, to_datetime(start - 1000).astimezone(self._zone)):
-            at = round(moment.timestamp() * 1000) - start
-            if at >= end - start:
-                break
-            if at > (firings[-1] if firings else -1):
-                firings.append(at)
-        return start, firings
+            return start, self._times_on(day)
+        # A clock change can move a firing of the evening before past midnight.
+        firings = {
+            at
+            for each in (day - _DAY, day)
+            for since_midnight in self._times_on(each)
+            for at in self._instants_of(each, timedelta(milliseconds=since_midnight))
+        }
+        return start, sorted(at - start for at in firings if start <= at < end)
 
-
-def _parse(expression: str, as_given: str) -> CronSim:
-    problem = f"cron: {brief(as_given)}"
-    if len(expression.split()) != 5:
-        raise InvalidInput(
-            f"{problem} is not a cron schedule. Give five fields (minute, hour, day, month, "
-            f'weekday) as in "0 6 * * mon-fri", or one of {", ".join(_ALIASES)}.'
-        )
-    try:
-        fields = CronSim(expression, datetime(2000, 1, 1, tzinfo=UTC))
-        next(fields)
-    except CronSimError as error:
-        is_a_day = expression.split()[2] in ("30", "31", "30,31", "30-31")
-        cause = (
-            "is never due: no such month has that day"
-            if is_a_day and "day-of-month" in str(error)
-            else f"cannot be read: {error}"
-        )
-        raise InvalidInput(f"{problem} {cause}.") from None
-    except StopIteration:
-        raise InvalidInput(f"{problem} is never due.") from None
-    return fields
-
-
-def check_expression(value: object) -> str:
-    if not isinstance(value, str) or len(value) > _LONGEST_EXPRESSION:
-        raise InvalidInput(f'cron: give text such as "0 6 * * mon-fri", not {brief(value)}.')
-    return " ".join(value.split())
+    def _instants_of(self, day: date, since_midnight: timedelta) -> tuple[int, ...]:
+        """As in Vixie cron: a fixed time fires once whatever the clocks do, and others fire
+        whenever the clock shows them."""
+        local = datetime.combine(day, time(), self._zone) + since_midnight
+        first, second = _millis(local), _millis(local.replace(fold=1))
+        if not self._has_fixed_times:
+            return (first, second) if first <= second else ()
+        while local.astimezone(UTC).astimezone(self._zone) != local:  # the clocks skip it
+            local += _MINUTE
+        return (_millis(local),)
 
 
 cron_of = lru_cache(maxsize=1024)(Cron)

@@ -1,56 +1,63 @@
 """Which windows `fill_gaps` runs."""
 
-import graphlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from duetime._model.backfills import Range
-from duetime._model.errors import Conflict, InvalidInput
-from duetime._model.instants import instant_millis
-from duetime._model.planning import MOST_RULES, NothingClosed, Planned, check_cron_years, plan_rule
-from duetime._model.records import Gap, GapReason
-from duetime._model.rules import RuleFields, check_no_cycle
+from duetime._model.errors import Conflict
+from duetime._model.planning import Planned, check_size
+from duetime._model.spans import ALWAYS, NEVER, common, union, without
+from duetime._model.widening import Graph, Standing, Wanted
+from duetime._model.zones import UnknownZone
+
+NOTHING_TO_FILL = (
+    "There is no gap to fill. That leaves out pauses, what an unfinished backfill has, "
+    "and windows whose input is in either."
+)
 
 
-def _spans(gaps: Iterable[Gap]) -> list[Range]:
-    return [(instant_millis(gap.start, "start"), instant_millis(gap.end, "end")) for gap in gaps]
+def plannable(standings: Mapping[str, Standing]) -> dict[str, Standing]:
+    """Leaves out rules that are on a cycle, or in a zone that this host lacks."""
+    kept = {}
+    for rule_id, standing in standings.items():
+        with suppress(UnknownZone):
+            if standing.rule.zone and not standing.is_on_cycle:
+                kept[rule_id] = standing
+    return kept
 
 
-def _without(spans: list[Range], holes: Iterable[Range]) -> list[Range]:
-    for hole_start, hole_end in holes:
-        parts = (
-            ((start, min(end, hole_start)), (max(start, hole_end), end)) for start, end in spans
-        )
-        spans = [(start, end) for pair in parts for start, end in pair if start < end]
-    return spans
+def _out_of_reach(graph: Graph) -> Wanted:
+    """What each rule lacks and is not to be given: the time of a pause, what has failed in an
+    unfinished group, and what needs either."""
+    found: Wanted = {}
+    for rule in graph.order:
+        standing = graph.standings[rule.id]
+        has_all_upstream = all(each in graph.standings for each in rule.after)
+        starved = graph.readers(rule, found) if has_all_upstream else [ALWAYS]
+        lacking = union(starved, rule.whole_windows(standing.paused), standing.busy)
+        found[rule.id] = without(lacking, union(standing.covered, standing.coming))
+    return found
 
 
-def plan_filling(rules: Mapping[str, tuple[RuleFields, Sequence[Gap]]], now: int) -> list[Planned]:
-    """A window is left out if a rule that it runs after will still have a gap within it."""
-    check_no_cycle(rule for rule, _ in rules.values())
-    order = graphlib.TopologicalSorter({rule.id: rule.after for rule, _ in rules.values()})
-    left: dict[str, list[Range]] = {}
-    planned, unfilled = {}, []
-    for rule, gaps in (rules[rule_id] for rule_id in order.static_order() if rule_id in rules):
-        spans = _spans(gap for gap in gaps if gap.reason is not GapReason.PAUSED)
-        holes = [
-            (rule.floor(start), rule.next(end - 1))
-            for up in rule.after
-            for start, end in left.get(up, ())
-        ]
-        fillable = _without(spans, holes)
-        left[rule.id] = _without(_spans(gaps), fillable)
-        with suppress(NothingClosed):
-            planned[rule.id] = plan_rule(rule, fillable, True, now, may_overlap=True)
-        if spans and rule.id not in planned:
-            unfilled.append(rule.id)
-
-    if unfilled and not planned:
+def plan_filling(graph: Graph, rule_ids: Sequence[str]) -> list[Planned]:
+    """Gaps that another group has are left to it, and one rule's trouble holds up no other."""
+    out_of_reach, limits = _out_of_reach(graph), graph.runnable_until(ignores_upstream=False)
+    wanted: Wanted = {}
+    unclosed = None
+    for rule_id in rule_ids:
+        standing = graph.standings[rule_id]
+        whole = standing.rule.whole_windows
+        gaps = whole(without(standing.gaps, standing.paused))
+        barred = union(out_of_reach[rule_id], standing.busy)
+        gaps = without(gaps, whole(common(gaps, barred)))
+        if closed := common(gaps, [(-NEVER, limits[rule_id])]):
+            wanted[rule_id] = closed
+        elif gaps:
+            unclosed = rule_id
+    if unclosed and not wanted:
         raise Conflict(
-            f"The gaps of rule {unfilled[0]!r} cannot be filled now: their windows have not "
-            "closed, or a rule that it runs after was paused then. Backfill that one first."
+            f"The gaps of rule {unclosed!r} cannot be filled yet: their windows have not closed."
         )
-    if len(planned) > MOST_RULES:
-        raise InvalidInput(f"{len(planned):,} rules have gaps. Name {MOST_RULES:,} at most.")
-    check_cron_years(planned.values())
-    return [planned[rule_id] for rule_id in rules if rule_id in planned]
+    graph.add_upstream(wanted, may_add_rules=True)
+    planned = [Planned(graph.standings[each].rule, ranges) for each, ranges in wanted.items()]
+    check_size(planned)
+    return planned

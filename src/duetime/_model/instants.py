@@ -11,7 +11,7 @@ Instant: TypeAlias = datetime | str
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 EARLIEST = (datetime(1, 1, 2, tzinfo=UTC) - _EPOCH) // _MILLISECOND
-_LATEST = (datetime(9999, 12, 31, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+LATEST = (datetime(9999, 12, 31, tzinfo=UTC) - _EPOCH) // _MILLISECOND
 
 
 def _parse(text: str) -> date | str:
@@ -38,7 +38,7 @@ def instant_millis(value: object, name: str, date_zone: tzinfo | None = None) ->
             f'"{local}+01:00", or datetime(..., tzinfo=ZoneInfo("Europe/Warsaw")).'
         )
     millis = -((_EPOCH - moment) // _MILLISECOND)
-    if not EARLIEST <= millis <= _LATEST:
+    if not EARLIEST <= millis <= LATEST:
         raise InvalidInput(f"{name}: give a time between 0001-01-02 and 9999-12-31.")
     return millis
 
@@ -55,6 +55,16 @@ def to_local(millis: int, zone: tzinfo) -> datetime:
         if zone is UTC
         else local.replace(tzinfo=timezone(local.utcoffset() or timedelta()), fold=0)
     )
+
+
+def format_local(moment: datetime) -> str:
+    """As its own clock shows it, and no more exactly than it needs."""
+    precision = "milliseconds" if moment.microsecond else "seconds" if moment.second else "minutes"
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def format_span(start: int, end: int, zone: tzinfo) -> str:
+    return f"{format_local(to_local(start, zone))} to {format_local(to_local(end, zone))}"
 
 
 def format_instant(moment: datetime) -> str:

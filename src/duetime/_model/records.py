@@ -1,9 +1,11 @@
 """The records that users read."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
+
+from duetime._model.rules import Upstream
 
 
 class JobStatus(StrEnum):
@@ -110,29 +112,74 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One run of a rule. It covers `window_start <= t < window_end`."""
+    """One run of a rule. It covers `window_start <= t < window_end`.
+
+    `run_actions` is false in a backfill that asks the rule to keep quiet.
+    """
 
     window_start: datetime
     window_end: datetime
     rule_id: str = ""
     group_id: str | None = None
+    run_actions: bool = True
 
 
 class GapReason(StrEnum):
-    """Why live runs left a span uncovered."""
+    """Why a span is not covered."""
 
     MISSED = "missed"
     FAILED = "failed"
     PAUSED = "paused"
+    STALE = "stale"
+
+
+class WindowStatus(StrEnum):
+    """Where one window of a rule stands. One that is `not_run` was never wanted."""
+
+    COMPLETE = "complete"
+    RUNNING = "running"
+    PENDING = "pending"
+    FAILED = "failed"
+    MISSED = "missed"
+    PAUSED = "paused"
+    STALE = "stale"
+    NOT_RUN = "not_run"
 
 
 @dataclass(frozen=True, slots=True)
 class Gap:
-    """A span that live runs should have covered, and no successful run has."""
+    """A span that a rule should have covered, and has not.
+
+    If it lacks input, `reason` is a phrase that names the other rule.
+    """
 
     start: datetime
     end: datetime
-    reason: GapReason
+    reason: GapReason | str
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """One window of a rule, or several in a row that are alike.
+
+    `group_id` is the backfill that covered it or is about to. `job_id` is set while it is known.
+    """
+
+    start: datetime
+    end: datetime
+    status: WindowStatus
+    reason: str | None = None
+    group_id: str | None = None
+    job_id: str | None = None
+
+
+class Health(StrEnum):
+    """The first of these that holds for a rule."""
+
+    FAILING = "failing"
+    LATE = "late"
+    GAPS = "gaps"
+    OK = "ok"
 
 
 class RuleStatus(StrEnum):
@@ -154,7 +201,10 @@ class RecentRun:
 
 @dataclass(frozen=True, slots=True)
 class RuleInfo:
-    """A rule at one instant. `interval` is its `every` or its `cron`, as text."""
+    """A rule at one instant. `interval` is its `every` or its `cron`, as text.
+
+    `upstream` is `after` with its options. `reason` explains its health, or what it waits for.
+    """
 
     id: str
     task: str
@@ -179,6 +229,14 @@ class RuleInfo:
     unfinished_jobs: list[str]
     recent_runs: list[RecentRun]
     gap_count: int
+    health: Health
+    upstream: list[Upstream]
+    start: datetime | None
+    end: datetime | None
+    skip: list[date]
+    deadline: timedelta | None
+    on_late: str | None
+    tags: list[str]
 
 
 class Mode(StrEnum):
@@ -221,8 +279,19 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
+class Span:
+    """The time `start <= t < end`."""
+
+    start: datetime
+    end: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class BackfillInfo:
-    """One rule's part in a group. `counts` has every entry status, and adds up to `total`."""
+    """One rule's part in a group. `counts` has every entry status, and adds up to `total`.
+
+    Its windows run from `start` to `end`. `left_out` was asked for too, but had not closed.
+    """
 
     id: str
     rule_id: str
@@ -230,11 +299,12 @@ class BackfillInfo:
     end: datetime
     total: int
     counts: dict[EntryStatus, int]
+    left_out: Span | None
 
 
 @dataclass(frozen=True, slots=True)
 class GroupInfo:
-    """A backfill group at one instant. `reason` says why it is paused or failed."""
+    """A backfill group at one instant. `reason` says why it is paused, has failed or waits."""
 
     id: str
     mode: Mode

@@ -25,6 +25,7 @@ from duetime._model.codec import (
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.fidelity import DEEPEST, Comparison, Unfit
 from duetime._model.options import JobOptions
+from duetime._model.records import Run
 
 Arguments: TypeAlias = tuple[Sequence[Any], dict[str, Any]]
 _Plan: TypeAlias = list[tuple[str, Codec]]
@@ -155,7 +156,7 @@ class Signature:
         return _decode(payload, self._params_plan)[1]
 
     def takes_run(self, params: Collection[str]) -> bool:
-        first = self._first_parameter
+        first = self._run_parameter
         return bool(first and first not in params)
 
     def check_has(self, name: str, option: str) -> None:
@@ -175,11 +176,17 @@ class Signature:
         return {name: place for place, name in enumerate(self.parameters.parameters)}
 
     @cached_property
-    def _first_parameter(self) -> str | None:
-        for name, parameter in self.parameters.parameters.items():
-            if parameter.kind not in (_Kind.KEYWORD_ONLY, _Kind.VAR_KEYWORD):
-                return name
-        return None
+    def _run_parameter(self) -> str | None:
+        """The first parameter, unless it is plainly meant for something else."""
+        first = next(iter(self.parameters.parameters.values()), None)
+        if not first or first.kind in (_Kind.KEYWORD_ONLY, _Kind.VAR_KEYWORD):
+            return None
+        kind = self._codecs[first.name].annotation
+        if kind in (Any, object):
+            is_for_run = first.default is first.empty or first.name == "run"
+        else:
+            is_for_run = Run in (kind, *typing.get_args(kind))
+        return first.name if is_for_run else None
 
     def _params_plan(self, _count: int, keywords: tuple[str, ...]) -> _Plan:
         count = int(self.takes_run(keywords))

@@ -43,6 +43,8 @@ class Totals:
     rules_with_gaps: int
     running_groups: int
     paused_groups: int
+    failing_rules: int
+    late_rules: int
 
 
 @dataclass(frozen=True, slots=True)

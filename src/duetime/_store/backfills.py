@@ -2,26 +2,32 @@
 
 import struct
 from collections.abc import Collection, Iterator, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from duetime._model.backfills import Backfill, EntryStates, Failure, Range, Schedule, windows_of
-from duetime._model.cron import NEVER
+from duetime._model.backfills import Backfill, EntryStates, Failure, Schedule, windows_of
 from duetime._model.errors import Conflict, InvalidInput, NotFound, ServerUnavailable, brief
 from duetime._model.planning import Planned
 from duetime._model.records import EntryStatus, GroupStatus, Mode
 from duetime._model.rules import RuleDefinition
+from duetime._model.spans import NEVER, Range, common, union
 from duetime._store.commands import Answer, Change, Command
 from duetime._store.library import Access
 from duetime._store.requests import Operation, Page
-from duetime._store.rules import no_rule
 from duetime._store.stored import pack
 
 Extent: TypeAlias = Literal["head", "backfills", "entries"]
 
 _RANGE = struct.Struct(">qq")
+_COUNTERS = ("entered", "cursor", "stop", "redo", "complete", "failed", "cancelled")
+_AT_FIRST: dict[str, Any] = {"open_runs": [], **dict.fromkeys(_COUNTERS, 0)}
 _BACKFILLS_PER_CALL, _RANGES_PER_CALL = 100, 10_000
+
+
+class Awaited(msgspec.Struct):
+    rule_id: str
+    group_id: str
 
 
 class GroupHead(msgspec.Struct):
@@ -31,6 +37,7 @@ class GroupHead(msgspec.Struct):
     on_error: str
     concurrency: int
     reverse: bool
+    ignores_upstream: bool = False
     size: int = 0
     status: GroupStatus = GroupStatus.RUNNING
     reason: str | None = None
@@ -40,9 +47,11 @@ class GroupHead(msgspec.Struct):
     created_at: int = 0
     ended_at: int | None = None
     refusal: Answer | None = None
+    waits_for: Awaited | None = None
 
 
 class _Entry(msgspec.Struct):
+    window_start: int
     window_end: int
     status: EntryStatus
     error: str
@@ -71,14 +80,18 @@ class StoredBackfill(msgspec.Struct):
     failed: _Entries = msgspec.field(default_factory=_Entries)
     redo: _Entries = msgspec.field(default_factory=_Entries)
 
+    @property
+    def all_ranges(self) -> list[Range]:
+        return list(_RANGE.iter_unpack(self.ranges))
+
 
 class StoredGroup(msgspec.Struct):
+    id: str
     head: GroupHead
     backfills: list[StoredBackfill]
 
     def schedule(self, stored: StoredBackfill) -> Schedule:
         backfill, cursor = stored.backfill, stored.backfill.cursor
-        ranges: list[Range] = list(_RANGE.iter_unpack(stored.ranges))
         states = EntryStates(
             reached=range(cursor + 1, NEVER) if self.head.reverse else range(-NEVER, cursor + 1),
             failures=stored.failed.by_window_end(),
@@ -89,16 +102,24 @@ class StoredGroup(msgspec.Struct):
             },
             is_cancelled=self.head.status is GroupStatus.CANCELLED,
         )
-        return Schedule(backfill.interval, windows_of(backfill, ranges), states)
+        return Schedule(
+            backfill.interval, windows_of(backfill, stored.all_ranges), backfill.left_out, states
+        )
 
-
-class _Listed(msgspec.Struct):
-    id: str
-    began_us: int
+    def undecided(self, stored: StoredBackfill) -> list[Range]:
+        """The windows that the backfill has yet to finish."""
+        cursor = stored.backfill.cursor
+        ahead = (-NEVER, cursor) if self.head.reverse else (cursor, NEVER)
+        return union(
+            common(stored.all_ranges, [ahead]),
+            ((entry.window_start, entry.window_end) for entry in stored.redo.entries),
+            ((run.window_start, run.window_end) for run in stored.backfill.open_runs),
+        )
 
 
 class _Groups(msgspec.Struct):
-    groups: list[_Listed]
+    ids: list[str]
+    cursor: str | None = None
 
 
 _START_GROUP = Change("start_group", Access.ADD, needs_receipt=True, stores_work=True)
@@ -127,22 +148,23 @@ class _Part(NamedTuple):
 
 
 def _parts(planned: Sequence[Planned]) -> Iterator[_Part]:
-    positions = {each.rule.id: f"{number:05d}" for number, each in enumerate(planned, 1)}
     part, first_range = _Part([], []), 0
     for each in planned:
         if len(part.backfills) == _BACKFILLS_PER_CALL or len(part.ranges) >= _RANGES_PER_CALL:
             yield part
             part = _Part([], [])
-        rule, start, end, ranges = each
+        rule, ranges = each.rule, each.ranges
         part.backfills.append(
             Backfill(
                 rule=rule.id,
-                start=start,
-                end=end,
+                start=ranges[0][0] if ranges else each.asked_from,
+                end=ranges[-1][1] if ranges else each.asked_from,
                 total=len(each.windows),
-                after=[positions[rule_id] for rule_id in rule.after if rule_id in positions],
+                left_out=each.left_out,
+                is_quiet=each.is_quiet,
                 first_range=first_range,
                 ranges=len(ranges),
+                **_AT_FIRST,
                 **rule.timing_fields(),
             )
         )
@@ -172,7 +194,7 @@ def start_group(
             case "conflict":
                 raise _overlap(answer)
             case "deleted":
-                raise no_rule(answer.rule_id or "")
+                raise NotFound(f"Rule {answer.rule_id!r} has just been deleted.")
             case "not_found":
                 raise ServerUnavailable("The server has lost a part of the request. Send it again.")
 
@@ -201,15 +223,24 @@ def read_group(group_id: str, extent: Extent) -> Operation[StoredGroup]:
     while extent != "head" and len(group.backfills) < group.head.size:
         part = yield from _read_part(group_id, extent, len(group.backfills) + 1)
         group.backfills += part.backfills
-    for number, stored in enumerate(group.backfills, 1):
+    yield from read_remaining_entries(group)
+    return group
+
+
+def read_remaining_entries(group: StoredGroup) -> Operation[None]:
+    for stored in group.backfills:
         for name, found in ((":failed", stored.failed), (":redo", stored.redo)):
             while found.has_more:
-                after = found.entries[-1].window_end
-                request = {"group_id": group_id, "number": number, "set": name, "after": after}
-                more = yield from _READ_ENTRIES(request)
+                more = yield from _READ_ENTRIES(
+                    {
+                        "group_id": group.id,
+                        "position": stored.backfill.position,
+                        "set": name,
+                        "after": found.entries[-1].window_end,
+                    }
+                )
                 found.entries += more.entries
                 found.has_more = more.has_more
-    return group
 
 
 def _read_part(group_id: str, extent: Extent, first: int) -> Operation[StoredGroup]:
@@ -219,9 +250,12 @@ def _read_part(group_id: str, extent: Extent, first: int) -> Operation[StoredGro
     return group
 
 
-def list_group_ids(cursor: str | None, size: int) -> Operation[Page[str]]:
+def list_group_ids(rule_id: str | None, cursor: str | None, size: int) -> Operation[Page[str]]:
     if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 20):
         raise InvalidInput("cursor: give the one that came with the page before.")
-    groups = (yield from _LIST_GROUPS({"cursor": cursor or None, "size": size + 1})).groups
-    next_cursor = str(groups[size - 1].began_us) if len(groups) > size else None
-    return Page([group.id for group in groups[:size]], next_cursor)
+    while True:
+        found = yield from _LIST_GROUPS(
+            {"cursor": cursor or None, "size": size, "rule_id": rule_id}
+        )
+        if found.ids or not (cursor := found.cursor):
+            return Page(found.ids, found.cursor)

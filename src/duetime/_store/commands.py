@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from duetime._model.cron import cron_of
+from duetime._model.zones import UnknownZone, zone_named
 from duetime._store.delivery import OlderFormat
 from duetime._store.library import Access
 from duetime._store.requests import Operation, Request, Script
@@ -53,6 +54,7 @@ class Answer(msgspec.Struct):
     rule_id: str | None = None
     group_id: str | None = None
     status: str | None = None
+    at: int = 0
 
 
 class Change(Command[Answer]):
@@ -62,10 +64,13 @@ class Change(Command[Answer]):
         super().__init__(name, access, Answer, **options)
 
     def __call__(self, request: object, *blobs: bytes) -> Operation[Answer]:
+        last_missing: list[str] = []
         while True:
             answer = yield from super().__call__(request, *blobs)
-            if answer.missing_timetables:
-                yield from fill_timetables(answer.missing_timetables)
+            if missing := answer.missing_timetables:
+                if missing == last_missing:  # it cannot do without, so a refusal is final
+                    zone_named(missing[0].split("\t")[2])
+                yield from fill_timetables(last_missing := missing)
             while answer.unfinished:
                 answer.unfinished = (yield from _WORK_ON({"item": answer.unfinished})).unfinished
             if not answer.must_repeat:
@@ -94,9 +99,26 @@ def migrate(*, force: bool = False) -> Operation[None]:
     )
 
 
-def fill_timetables(names: Iterable[str]) -> Operation[None]:
-    firings = {}
+class Timetable(msgspec.Struct):
+    """lua/rules/timetables.lua explains it."""
+
+    firings: list[int]
+    period: int
+
+
+def compute_timetables(names: Iterable[str]) -> tuple[dict[str, Timetable], list[str]]:
+    """Also returns the names of those whose zone this host lacks."""
+    computed, refused = {}, []
     for name in set(names):
-        start, end, tz, expression = name.split("\t")
-        firings[name] = cron_of(expression, tz).timetable(int(start), int(end))
-    yield from _FILL_TIMETABLES({"firings": firings})
+        start, end, tz, expression, *skip = name.split("\t")
+        try:
+            cron = cron_of(expression, tz, skip[0] if skip else None)
+            computed[name] = Timetable(cron.timetable(int(start), int(end)), cron.period)
+        except UnknownZone:
+            refused.append(name)
+    return computed, refused
+
+
+def fill_timetables(names: Iterable[str]) -> Operation[None]:
+    computed, refused = compute_timetables(names)
+    yield from _FILL_TIMETABLES({"timetables": computed, "refused": refused})

@@ -41,6 +41,8 @@ class StoredStats(msgspec.Struct):
     gapped_rules: int
     running_groups: int
     paused_groups: int
+    failing_rules: int
+    late_rules: int
 
 
 _READ_STATS = Command[StoredStats]("read_stats", Access.READ, StoredStats)
@@ -69,6 +71,8 @@ def read_totals() -> Operation[Totals]:
         stats.gapped_rules,
         stats.running_groups,
         stats.paused_groups,
+        stats.failing_rules,
+        stats.late_rules,
     )
 
 

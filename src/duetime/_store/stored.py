@@ -1,16 +1,17 @@
 """Jobs as the server stores them. lua/jobs/records.lua reads and writes the same shapes."""
 
-from datetime import UTC
-from typing import NamedTuple, TypeAlias
+from datetime import UTC, tzinfo
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Raw
 
-from duetime._model.cron import zone_named
 from duetime._model.instants import to_local
 from duetime._model.limits import StoredLimit
 from duetime._model.records import Run
+from duetime._model.rules import Route
 from duetime._model.text import printable
+from duetime._model.zones import UnknownZone, zone_named
 
 Problem: TypeAlias = tuple[str, str, str]  # an error's type, message and traceback
 
@@ -23,12 +24,24 @@ class StoredRun(NamedTuple):
     window_end: int
     group_id: str | bool
     position: str | bool
-    tz: str | None = None
+    tz: str | bool | None = None
+    is_quiet: bool = False
+    needs: list[Any] | None = None
 
     def as_run(self) -> Run:
-        zone = zone_named(self.tz) if self.tz else UTC
+        return self._in_zone(zone_named(self.tz or None))
+
+    def as_shown(self) -> Run:
+        """A list of jobs must not fail for one whose zone this host lacks."""
+        try:
+            return self.as_run()
+        except UnknownZone:
+            return self._in_zone(UTC)
+
+    def _in_zone(self, zone: tzinfo) -> Run:
         window = to_local(self.window_start, zone), to_local(self.window_end, zone)
-        return Run(*window, self.rule_id, self.group_id if isinstance(self.group_id, str) else None)
+        group_id = self.group_id if isinstance(self.group_id, str) else None
+        return Run(*window, self.rule_id, group_id, not self.is_quiet)
 
 
 class Extras(msgspec.Struct, omit_defaults=True, gc=False):
@@ -41,6 +54,7 @@ class Extras(msgspec.Struct, omit_defaults=True, gc=False):
     limit: StoredLimit | None = None
     size: int | None = None
     run: StoredRun | None = None
+    late_run: StoredRun | None = None  # the window that an `on_late` is called for
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -77,12 +91,6 @@ class State(msgspec.Struct, array_like=True):
     result: Raw
 
 
-class Handler(msgspec.Struct):
-    task: str
-    queue: str
-    priority: int
-
-
 class TaskDeclaration(msgspec.Struct, omit_defaults=True):
     """What workers publish about a task, for scripts and for callers that lack its code."""
 
@@ -91,7 +99,7 @@ class TaskDeclaration(msgspec.Struct, omit_defaults=True):
     expires: int | None = None
     limit: StoredLimit | None = None
     limit_per: str | None = None
-    on_failure: Handler | None = None
+    on_failure: Route | None = None
 
 
 class Fault(msgspec.Struct):

@@ -32,10 +32,10 @@ def _prepare(job: JobContext) -> Arguments:
     task, record = job._task, job._record
     extras = record.extras
     try:
-        if extras and extras.run:
+        if extras and (run := extras.run or extras.late_run):
             params = task._signature.decode_params(record.payload)
             arguments: Arguments = (
-                [extras.run.as_run()] if task._signature.takes_run(params) else [],
+                [run.as_run()] if task._signature.takes_run(params) else [],
                 params,
             )
         else:

@@ -9,7 +9,7 @@ import uvloop
 
 from duetime._client.context import JobContext
 from duetime._client.core import Core
-from duetime._client.rules import unfed_rules
+from duetime._client.rule_info import unfed_rules
 from duetime._model.errors import Conflict
 from duetime._store.exchange import ExchangeReply
 from duetime._store.membership import WorkerKind

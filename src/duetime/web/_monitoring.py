@@ -17,7 +17,7 @@ from starlette.responses import Response
 from duetime import App, DuetimeError, QueueInfo, ServerUnavailable, Totals
 from duetime.web._routing import Routes, Visit
 
-_MOST_QUEUES, _OTHER = 50, "(other)"
+_MOST_QUEUES, _MOST_RULES, _OTHER = 50, 100, "(other)"
 _DEPTHS = ("scheduled", "ready", "waiting", "running")
 _LABELS = ("duetime_namespace", "queue")  # Kubernetes' scrapers take "namespace" for their own
 
@@ -46,6 +46,7 @@ class _Namespace(Collector):
         totals = self._app.stats.totals()
         yield from self._depths(totals)
         yield from self._counters(totals)
+        yield self._unwell_rules()
         workers = self._app.workers.list()
         for name, meaning, value in (
             ("workers", "Worker processes.", len(workers)),
@@ -53,12 +54,24 @@ class _Namespace(Collector):
             ("failed_jobs", "Failed jobs that are kept.", totals.failed_jobs),
             ("rules", "Rules.", totals.rules),
             ("rules_with_gaps", "Rules that have a gap.", totals.rules_with_gaps),
+            ("rules_failing", "Rules whose last run failed.", totals.failing_rules),
+            ("rules_late", "Rules whose due window is not done in time.", totals.late_rules),
             ("backfills_running", "Backfill groups that run.", totals.running_groups),
             ("backfills_paused", "Backfill groups that are paused.", totals.paused_groups),
         ):
             gauge = GaugeMetricFamily(f"duetime_{name}", meaning, labels=_LABELS[:1])
             gauge.add_metric([self._app.namespace], value)
             yield gauge
+
+    def _unwell_rules(self) -> Metric:
+        gauge = GaugeMetricFamily(
+            "duetime_rule_unhealthy",
+            f"1 for each rule that is not ok, for {_MOST_RULES} at most.",
+            labels=(_LABELS[0], "rule", "health"),
+        )
+        for rule in self._app.rules._unwell(_MOST_RULES):
+            gauge.add_metric([self._app.namespace, rule.id, rule.health], 1)
+        return gauge
 
     def _depths(self, totals: Totals) -> Iterator[Metric]:
         # A queue that has drained reads 0, rather than vanishing from under an alert.

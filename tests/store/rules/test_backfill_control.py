@@ -45,13 +45,15 @@ def worker(app):
 
 
 def test_plan_starts_nothing_and_align_moves_the_start(app, worker):
-    request = [span(0.5, 2, "a"), span(1, 4.5, "b")]
+    app.rules.put("free", task="a", every="1h", live=False)
+    request = [span(0.5, 2, "free"), span(0.5, 2, "a"), span(1, 4.5, "b")]
     plan = app.backfills.plan(request)
-    assert [entry.run_at for entry in plan["a"]] == [hour(1.5), hour(2.5)]
+    assert [entry.run_at for entry in plan["free"]] == [hour(1.5), hour(2.5)]
+    assert [entry.run_at for entry in plan["a"]] == [hour(1), hour(2)]  # "c" runs after it
     assert [(entry.run_at, entry.interval) for entry in plan["b"]] == [
         (hour(n), "0 */2 * * *") for n in (2, 4, 6)
     ]
-    assert [entry.run_at for entry in app.backfills.plan(request, align=True)["a"]] == [
+    assert [entry.run_at for entry in app.backfills.plan(request, align=True)["free"]] == [
         hour(1),
         hour(2),
     ]
@@ -87,7 +89,7 @@ def test_concurrency(app, worker):
 @pytest.mark.parametrize(
     ("request_", "options", "message"),
     [
-        ({"ranges": [span(0, 2), span(1, 3)]}, {}, "overlap each other"),
+        (span(0, 1), {"upstream": "run"}, "upstream"),
         ({"ranges": [span(0, 1)], **span(0, 1)}, {}, "either ranges"),
         ({"ranges": []}, {}, "ranges"),
         ({"ranges": [{"start": DAY, "stop": DAY}]}, {}, "'stop' is not a field"),

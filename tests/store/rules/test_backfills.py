@@ -223,15 +223,24 @@ def test_a_bad_request_names_every_bad_item_and_stores_nothing(app, stored):
     causes = [
         "before start",
         "unknown rule.*'good'",
-        "no window has closed",
+        None,  # it has nothing to do, and another rule has
         "mean 'end'",
-        "twice",
+        None,
         "an object",
         "rule_id must",
     ]
     for number, cause in enumerate(causes, 2):
-        error.match(f"Item {number}.*{cause}")
-    for requests, mode in [([], "serial"), ([good], "lockstep"), ([good] * 10_001, "serial")]:
+        assert (
+            error.match(f"Item {number}.*{cause}")
+            if cause
+            else f"Item {number}" not in str(error.value)
+        )
+    for requests, mode in [
+        ([], "serial"),
+        ([good], "lockstep"),
+        ([good] * 10_001, "serial"),
+        ([{"rule_id": "future", "start": "2999-01-01"}], "serial"),
+    ]:
         with pytest.raises(InvalidInput):
             app.backfills.start(requests, mode)
     assert stored.names() == set()

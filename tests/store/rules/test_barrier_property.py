@@ -31,6 +31,14 @@ class Model:
     def upstream_of(self, rule, start, end):
         return [w for w in self.state if w[0] in self.after[rule] and start < w[1] <= end]
 
+    def turn_of(self, rule, end):
+        """A window that overlaps a later one of an upstream rule may take its turn after that."""
+        firsts = (
+            (other, min((at for r, at in self.state if r == other and at >= end), default=end))
+            for other in self.after[rule]
+        )
+        return max([end, *(self.turn_of(*window) for window in firsts)])
+
     def note_skips(self, group):
         """A window whose upstream failed fails without a job."""
         for rule, schedule in group.schedules().items():
@@ -57,9 +65,8 @@ class Model:
         else:
             assert all(mode == "synchronized" and at == run.window_end for _, at in out)
             # A run that was queued before a retry may still start ahead of the entries to redo.
-            unfinished = [
-                w for w, state in self.state.items() if state == "pending" and w[1] < run.window_end
-            ]
+            pending = (w for w, state in self.state.items() if state == "pending")
+            unfinished = [w for w in pending if self.turn_of(*w) < run.window_end]
             assert not unfinished or job_id in has_been_retried
         if mode == "serial" and not any(self.after.values()) and job_id not in has_been_retried:
             before = self.order[: self.order.index(run.rule_id)]
@@ -100,9 +107,8 @@ def random_group(app, dice):
     }
     if options["mode"] == "independent":
         options |= {"concurrency": dice.randint(1, 3), "reverse": dice.random() < 0.5}
-    return app.backfills.start(requests, **options), Model(
-        app.backfills.plan(requests, **options), after, options
-    )
+    model = Model(app.backfills.plan(requests, **options), after, options)
+    return app.backfills.start(requests, **options), model
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -20,8 +20,13 @@ agenda.handlers = {
   children = function(tx, name) return require("flow.dependencies").tell_children(tx, name) end,
   unfinished_enqueue = function(tx, id) return require("flow.dependencies").abandon(tx, id) end,
   rule = function(tx, id) return require("rules.firing").tend(tx, id) end,
+  gap = function(tx, name) return require("rules.coverage").add_rest_of_gap(tx, name) end,
+  changes = function(tx, id) return require("rules.readers").tell_changes(tx, id) end,
+  recheck = function(tx, id) return require("rules.readers").recheck_some(tx, id) end,
+  timetable = function(tx, name) return require("rules.timetables").want(tx, name) end,
   rewrite = function(tx, id) return require("rules.definitions").rewrite_runs(tx, id) end,
   group = function(tx, id) return require("rules.barrier").advance(tx, id) end,
+  supplied = function(tx, name) return require("rules.barrier").offer_again(tx, name) end,
   pass = function(tx, id) return require("rules.passes").go_on(tx, id) end,
   unfinished_start = function(tx, id) return require("rules.passes").discard(tx, id) end,
   owner = function(tx, id) return require("workers.declarations").elect(tx, id) end,
@@ -69,6 +74,7 @@ function location.limits() return require("flow.limits") end
 ---@field rule_id? string
 ---@field group_id? string
 ---@field status? string
+---@field at? integer
 
 local EMPTY_MAP = "\128"
 local TAKES_OLDER_DATA = { migrate = true, find_denied = true }
@@ -101,7 +107,8 @@ return function(keys, args, is_read_only)
   local name, request, sender, number, sent_at, window = cmsgpack.unpack(table.remove(args, 1))
   local tx = transaction.begin(keys[1])
   local format = tx.summary.migration and 0 or tx.format or transaction.FORMAT
-  if format > transaction.FORMAT or format < transaction.FORMAT and not TAKES_OLDER_DATA[name] then
+  local takes_older = TAKES_OLDER_DATA[name] or format == 0 and name == "fill_timetables"
+  if format > transaction.FORMAT or format < transaction.FORMAT and not takes_older then
     return refuse_format(tx)
   end
   local early_reply = sender and receipts.check(tx, sender, number, sent_at, window)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Required, TypedDict
+from typing import Any, Literal, Required, TypedDict
 
 from starlette.responses import Response
 
-from duetime import BackfillInfo, Entry, Group, GroupInfo, Mode, Schedule
+from duetime import BackfillInfo, Entry, Group, GroupInfo, Mode, Schedule, Span
 from duetime._model.instants import Instant
 from duetime.web._paging import PAGE_SIZE, Paged, page_of
 from duetime.web._responses import fields_of, json_response
@@ -24,18 +24,19 @@ GROUP_CHANGES = {
 routes = Routes("/api/backfills")
 
 
-class Span(TypedDict, total=False):
+class AskedSpan(TypedDict, total=False):
     """A bare date is midnight in the rule's zone. Without `end` there is one window."""
 
     start: Instant
     end: Instant | None
 
 
-class NewBackfill(Span, total=False):
+class NewBackfill(AskedSpan, total=False):
     """A rule with `start` and `end`, or with `ranges`."""
 
     rule_id: Required[str]
-    ranges: list[Span]
+    ranges: list[AskedSpan]
+    run_actions: bool
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class PlannedBackfill:
 
     rule_id: str
     total: int
+    left_out: Span | None
     schedule: list[Entry]
 
 
@@ -92,17 +94,27 @@ def start_backfill(
     concurrency: int | None = None,
     reverse: bool = False,
     align: bool = False,
+    upstream: Literal["fill", "ignore"] | None = None,
+    downstream: bool = False,
+    missing_only: bool = False,
     dry_run: bool = False,
 ) -> StartedGroup | Response:
     """Run rules over past windows. The request is taken whole or not at all."""
     backfills = visit.app.backfills
-    outcome = (backfills.plan if dry_run else backfills.start)(
-        visit.json(), mode, on_error=on_error, concurrency=concurrency, reverse=reverse, align=align
-    )
+    options: dict[str, Any] = {
+        "on_error": on_error,
+        "concurrency": concurrency,
+        "reverse": reverse,
+        "align": align,
+        "upstream": upstream,
+        "downstream": downstream,
+        "missing_only": missing_only,
+    }
+    outcome = (backfills.plan if dry_run else backfills.start)(visit.json(), mode, **options)
     if isinstance(outcome, Group):
         return _started(outcome)
     planned = [
-        PlannedBackfill(rule_id, len(outcome[rule_id]), entries)
+        PlannedBackfill(rule_id, len(outcome[rule_id]), outcome[rule_id].left_out, entries)
         for rule_id, entries in _first_entries(outcome).items()
     ]
     return json_response(Plan(mode, planned))
@@ -110,10 +122,10 @@ def start_backfill(
 
 @routes.add("GET", "")
 def list_backfills(
-    visit: Visit, *, cursor: str | None = None, limit: int = PAGE_SIZE
+    visit: Visit, *, rule_id: str | None = None, cursor: str | None = None, limit: int = PAGE_SIZE
 ) -> Paged[GroupInfo]:
-    """List the groups, newest first."""
-    return page_of(visit.app.backfills.list(), cursor, limit)
+    """List the groups, newest first. With `rule_id`, those that include that rule."""
+    return page_of(visit.app.backfills.list(rule_id), cursor, limit)
 
 
 @routes.add("POST", "/fill-gaps", status=201, other_answer=type(None))
@@ -121,10 +133,10 @@ def fill_gaps(
     visit: Visit,
     *,
     rule_id: Sequence[str] = (),
-    mode: Mode = Mode.SYNCHRONIZED,
+    mode: Mode = Mode.INDEPENDENT,
     on_error: str | None = None,
 ) -> StartedGroup | Response:
-    """Backfill the missed and failed gaps of each `rule_id`, or of all. Null if there are none."""
+    """Backfill the gaps of each `rule_id`, or of all rules. Null if there is none to fill."""
     group = visit.app.backfills.fill_gaps(rule_id or None, mode, on_error=on_error)
     return _started(group) if group else json_response(None)
 

@@ -5,7 +5,7 @@ msgspec's schemas would describe its own JSON, in which durations and progress l
 
 import inspect
 from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from enum import Enum
 from importlib.metadata import version
 from types import NoneType, UnionType
@@ -30,6 +30,7 @@ _PLAIN: dict[Any, Schema] = {
     str: {"type": "string"},
     UUID: {"type": "string"},
     datetime: {"type": "string", "format": "date-time"},
+    date: {"type": "string", "format": "date"},
     timedelta: {"type": "number", "description": "Seconds."},
 }
 

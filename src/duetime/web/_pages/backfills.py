@@ -57,6 +57,9 @@ def new_group(
     concurrency: int = 1,
     reverse: bool = False,
     align: bool = False,
+    upstream: str | None = None,
+    downstream: bool = False,
+    missing_only: bool = False,
     preview: bool = False,
 ) -> Response:
     """A GET shows the form, with a preview if asked, and a POST starts what it says."""
@@ -65,6 +68,11 @@ def new_group(
     options: dict[str, Any] = dict(  # noqa: C408
         mode=mode, on_error=on_error, concurrency=concurrency, reverse=reverse, align=align
     )
+    options |= {
+        "upstream": upstream or None,
+        "downstream": downstream,
+        "missing_only": missing_only,
+    }
     plan, problem = {}, None
     try:
         if visit.request.method == "POST":

@@ -28,6 +28,9 @@ def concerns_of(
     if count := totals.failed_jobs:
         text = f"{counted(count, 'job')} failed."
         concerns.append(Concern(False, text, "See why", "/jobs", {"status": "failed"}))
+    if count := totals.late_rules:
+        text = f"{counted(count, 'rule')} late."
+        concerns.append(Concern(True, text, "See why", "/rules", {"health": "late"}))
     if count := totals.rules_with_gaps:
         concerns.append(
             Concern(False, f"{counted(count, 'rule')} with gaps.", "Fill them", "/rules", {})

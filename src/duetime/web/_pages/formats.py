@@ -1,7 +1,7 @@
 """Values as people read them."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from markupsafe import Markup
 
@@ -42,6 +42,11 @@ def duration(span: timedelta | None) -> str:
 def instant(moment: datetime) -> str:
     text = format_instant(moment).removesuffix("Z").removesuffix(".000").replace("T", " ")
     return text.removesuffix(":00")
+
+
+def local(moment: datetime) -> str:
+    """As the clock of its own zone shows it."""
+    return instant(moment.replace(tzinfo=UTC))
 
 
 def relative(moment: datetime, now: datetime) -> str:

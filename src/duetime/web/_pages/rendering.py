@@ -5,6 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from duetime._model.filling import NOTHING_TO_FILL
 from duetime._model.instants import format_instant
 from duetime._model.jsonable import preview
 from duetime.web._guard import READING
@@ -19,7 +20,7 @@ _NOTICES = {
     "retried": "Retried {jobs}.",
     "cancelled": "Cancelled {jobs}.",
     "deleted": "Deleted {jobs}.",
-    "no-gaps": "There are no missed or failed gaps to fill.",
+    "no-gaps": NOTHING_TO_FILL,
 }
 
 _templates = Environment(
@@ -37,6 +38,7 @@ _templates.filters.update(
     duration=formats.duration,
     instant=formats.instant,
     iso=format_instant,
+    local=formats.local,
     number=formats.number,
     pretty=formats.pretty,
     relative=formats.relative,

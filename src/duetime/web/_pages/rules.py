@@ -1,58 +1,66 @@
 """The list of rules, and one rule. Its id goes in the query, where any text is safe."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from starlette.responses import Response
 
-from duetime import Gap, RuleInfo
+from duetime import Window
 from duetime._model.names import check_choice
+from duetime._model.strips import coverage_cells
 from duetime.web._pages.rendering import ROWS, page, redirect
 from duetime.web._paging import page_of
 from duetime.web._routing import Routes, Visit
 
-_THINNEST = 0.4  # per cent, so that a short gap in a long life still shows
+_CELLS = 250  # so that a short gap in a long life still shows
 
 routes = Routes()
 
 
-class Stretch(NamedTuple):
-    tone: str
+class Band(NamedTuple):
+    """`left` and `width` are per cent."""
+
+    status: str
     start: datetime
     end: datetime
     left: float
     width: float
 
 
-def _coverage(rule: RuleInfo, gaps: Sequence[Gap], now: datetime) -> list[Stretch]:
-    """The rule's life, then the part that its runs have passed, then the gaps in that."""
-    start = min([rule.created_at, *(gap.start for gap in gaps)])
-    passed = max([start, *(run.run_at for run in rule.recent_runs), *(gap.end for gap in gaps)])
-    life = max(now - start, timedelta(milliseconds=1))
-
-    def stretch(tone: str, since: datetime, until: datetime) -> Stretch:
-        width = min(max(100 * ((until - since) / life), _THINNEST), 100)
-        left = min(100 * ((since - start) / life), 100 - width)
-        return Stretch(tone, since, until, round(left, 2), round(width, 2))
-
-    covered = [stretch("covered", start, passed)] if passed > start else []
-    holes = [stretch(gap.reason, gap.start, gap.end) for gap in gaps]
-    return [stretch("pending", start, now), *covered, *holes]
+def _bands(stretches: Sequence[Window]) -> list[Band]:
+    if not stretches:
+        return []
+    start, length = stretches[0].start, stretches[-1].end - stretches[0].start
+    bands, at = [], 0
+    for status, cells in groupby(coverage_cells(stretches, _CELLS)):
+        stop = at + len(list(cells))
+        since, until = start + length * at / _CELLS, start + length * stop / _CELLS
+        first = bisect_right(stretches, since, key=attrgetter("end"))
+        last = bisect_left(stretches, until, key=attrgetter("start"))
+        inside = [each for each in stretches[first:last] if each.status == status]
+        span = (inside[0].start, inside[-1].end) if inside else (since, until)
+        bands.append(Band(status, *span, 100 * at / _CELLS, 100 * (stop - at) / _CELLS))
+        at = stop
+    return bands
 
 
 @routes.add("GET", "/rules")
-def list_rules(visit: Visit, *, prefix: str = "", cursor: str | None = None) -> Response:
-    rules = page_of(visit.app.rules.list(prefix), cursor, ROWS)
-    return page(visit, "rules", rules=rules, prefix=prefix, cursor=cursor)
+def list_rules(
+    visit: Visit, *, prefix: str = "", tag: str = "", health: str = "", cursor: str | None = None
+) -> Response:
+    rules = page_of(visit.app.rules.list(prefix, tag=tag, health=health), cursor, ROWS)
+    filters = {"prefix": prefix, "tag": tag, "health": health}
+    return page(visit, "rules", rules=rules, filters=filters, cursor=cursor)
 
 
 @routes.add("GET", "/rule")
 def show_rule(visit: Visit, *, id: str) -> Response:
     rule = visit.app.rules.get(id)
-    info, gaps, totals = rule.info(), rule.gaps(), visit.app.stats.totals()
-    coverage = _coverage(info, gaps, totals.at)
-    return page(visit, "rule", totals=totals, rule=info, gaps=gaps, coverage=coverage)
+    return page(visit, "rule", rule=rule.info(), gaps=rule.gaps(), bands=_bands(rule.coverage()))
 
 
 @routes.add("POST", "/rule")

@@ -1,11 +1,14 @@
---- Pauses, resumes or deletes a rule, or runs a window of it.
+--- Pauses, resumes or deletes a rule, runs a window of it, or marks a span as done.
 local agenda = require("runtime.agenda")
+local coverage = require("rules.coverage")
 local declarations = require("workers.declarations")
 local definitions = require("rules.definitions")
 local firing = require("rules.firing")
 local groups = require("rules.groups")
+local inputs = require("rules.inputs")
 local location = require("jobs.location")
 local manual = require("rules.manual")
+local readers = require("rules.readers")
 local rules = require("rules.rules")
 local runs = require("rules.runs")
 
@@ -13,9 +16,9 @@ local MOST_WAITING_RUNS = 100
 
 ---@class RuleChange
 ---@field rule_id string
----@field change "pause"|"resume"|"delete"|"run"
----@field window_start? integer Of the run.
----@field window_end? integer
+---@field change "pause"|"resume"|"delete"|"check_delete"|"run"|"mark_done"
+---@field from? integer Of the run or the span.
+---@field to? integer
 
 ---@type table<string, fun(tx: Transaction, rule: Rule, request: RuleChange): Answer>
 local changes = {}
@@ -23,18 +26,32 @@ local changes = {}
 function changes.run(tx, rule, request)
   local unfinished = #rules.state(tx, rule).live_runs + manual.count(tx, rule)
   if unfinished >= MOST_WAITING_RUNS and not rule.overlap then return { refusal = "crowded" } end
-  local run = runs.of_window(rule, request.window_start, request.window_end)
-  local job = runs.create(tx, rule, run, tx.now)
+  local needs = inputs.of(tx, rule, request.from, request.to)
+  if not needs then return { must_repeat = true, missing_timetables = { tx.missing_timetable } } end
+  local lacking, hole = inputs.first_lacking(tx, needs)
+  if lacking then return { refusal = "input", rule_id = lacking.rule_id, at = hole } end
+  local job = runs.create(tx, rule, runs.of_window(rule, request.from, request.to, needs), tx.now)
   manual.add(tx, rule, job)
   location.add(tx, job)
   return { job_id = job.id }
 end
 
-function changes.delete(tx, rule)
+function changes.mark_done(tx, rule, request)
+  coverage.cover(tx, rule.id, request.from, request.to)
+  readers.recheck(tx, rule.id)
+  rules.tend_soon(tx, rule.id)
+  return {}
+end
+
+function changes.check_delete(tx, rule)
   if declarations.declarer(tx, rule.id) then return { refusal = "declared" } end
   local group = next(groups.of_rule(tx, rule.id))
-  if group then return { refusal = "backfilling", group_id = group.id } end
-  return { must_repeat = not definitions.delete(tx, rule) }
+  return group and { refusal = "backfilling", group_id = group.id } or {}
+end
+
+function changes.delete(tx, rule, request)
+  local answer = changes.check_delete(tx, rule, request)
+  return answer.refusal and answer or { must_repeat = not definitions.delete(tx, rule) }
 end
 
 function changes.pause(tx, rule)
@@ -52,7 +69,8 @@ function changes.resume(tx, rule)
   return {}
 end
 
---- It refuses with "not_found", "declared", "backfilling" or "crowded".
+--- It refuses with "not_found", "declared", "backfilling" or "crowded". Or with "input", and
+--- the `rule_id` that lacks it `at` some time.
 ---@param tx Transaction
 ---@param request RuleChange
 ---@return Answer

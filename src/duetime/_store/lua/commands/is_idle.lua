@@ -1,5 +1,5 @@
 --- Whether nothing that this worker serves is ready or retrying, nothing runs anywhere, and no
---- group runs. With many lanes it takes several calls.
+--- group can go on. With many lanes it takes several calls.
 local collections = require("runtime.collections")
 local lanes = require("jobs.lanes")
 local ready = require("jobs.ready")
@@ -18,7 +18,10 @@ return function(tx, request)
   local worker, keys, busy = workers.load(tx, request.worker_id), tx.keys, { is_busy = true }
   if not worker or tx.summary.wants_timetables then return busy end
   if (timers.next_due(tx) or math.huge) <= tx.now then return busy end
-  if call("EXISTS", keys.running, keys.groups_with_status .. "running") > 0 then return busy end
+  local groups = call("SCARD", keys.groups_with_status .. "running")
+  if groups > call("SCARD", keys.stalled_groups) or call("EXISTS", keys.running) == 1 then
+    return busy
+  end
   local found = view.of(tx, worker)
   if found.has_others then return busy end
   for _, state in ipairs(found) do

@@ -3,16 +3,22 @@ local collections = require("runtime.collections")
 
 local call = redis.call
 
---- `began_us` is the cursor for the groups after that one.
+local SEARCH_BATCH = 500
+
+--- `cursor` is for the groups after these, if there may be any.
 ---@param tx Transaction
----@param request {cursor?: string, size: integer}
----@return {groups: {id: string, began_us: integer}[]}
+---@param request {cursor?: string, size: integer, rule_id?: string}
+---@return {ids: string[], cursor?: string}
 return function(tx, request)
-  local from, found = request.cursor and "(" .. request.cursor or "+inf", {}
+  local from, ids, cursor = request.cursor and "(" .. request.cursor or "+inf", {}, nil
+  local count = request.rule_id and SEARCH_BATCH or request.size + 1
   local scored =
-    call("ZREVRANGEBYSCORE", tx.keys.groups, from, "-inf", "WITHSCORES", "LIMIT", "0", request.size)
+    call("ZREVRANGEBYSCORE", tx.keys.groups, from, "-inf", "WITHSCORES", "LIMIT", "0", count)
   for id, score in collections.pairs(scored) do
-    found[#found + 1] = { id = id, began_us = tonumber(score) }
+    if #ids == request.size then return { ids = ids, cursor = cursor } end
+    local is_wanted = not request.rule_id
+      or call("SISMEMBER", tx.keys.group .. id .. ":rules", request.rule_id) == 1
+    ids[#ids + 1], cursor = is_wanted and id or nil, string.format("%d", score)
   end
-  return { groups = found }
+  return { ids = ids, cursor = #scored == 2 * count and cursor or nil }
 end

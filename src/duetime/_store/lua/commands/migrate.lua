@@ -15,12 +15,13 @@ return function(tx, request)
   end
   local migration = tx.summary.migration
   if not migration then return {} end
-  while migration and tx.steps_left > 0 do
+  while migration and tx.steps_left > 0 and not tx.missing_timetable do
     if format_1.STEPS[migration.step](tx, migration.cursor) then
       migration = format_1.STEPS[migration.step + 1] and { step = migration.step + 1, cursor = {} }
       tx.summary.migration = migration
     end
     transaction.flush(tx) -- the next step reads the keys themselves
   end
-  return migration and { must_repeat = true } or { status = "converted" }
+  return migration and { must_repeat = true, missing_timetables = { tx.missing_timetable } }
+    or { status = "converted" }
 end

@@ -5,9 +5,10 @@ local declarations = require("workers.declarations")
 local definitions = require("rules.definitions")
 local rules = require("rules.rules")
 
---- It refuses with "declared" if running workers declare the rule.
+--- It refuses with "declared" if running workers declare the rule, and with "changed" if `replacing` is
+--- not the stored rule's fingerprint. A dormant rule is stored only if it is missing.
 ---@param tx Transaction
----@param request {is_dormant: boolean} A dormant rule is stored only if it is missing.
+---@param request {is_dormant: boolean, replacing?: string}
 ---@param blobs string[]
 ---@return Answer
 return function(tx, request, blobs)
@@ -19,6 +20,9 @@ return function(tx, request, blobs)
   local old = rules.get(tx, new.id)
   if old and rules.state(tx, old).owner and declarations.declarer(tx, new.id) then
     return { refusal = "declared" }
+  end
+  if request.replacing and request.replacing ~= (old and rules.fingerprint(old)) then
+    return { refusal = "changed" }
   end
   local cycle = cycles.find(tx, { [new.id] = new.after })
   if cycle then return { cycle = cycle } end

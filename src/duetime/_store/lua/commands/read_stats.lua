@@ -16,6 +16,8 @@ return function(tx)
     failed_jobs = tx.summary.failed_jobs or 0,
     rules = call("HLEN", keys.rules),
     gapped_rules = call("SCARD", keys.gapped_rules),
+    failing_rules = call("HLEN", keys.failing_rules),
+    late_rules = call("ZCOUNT", keys.late_rules, "-inf", tx.now),
     running_groups = call("SCARD", keys.groups_with_status .. "running"),
     paused_groups = call("SCARD", keys.groups_with_status .. "paused"),
   }, {

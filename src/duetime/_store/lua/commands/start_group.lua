@@ -4,7 +4,6 @@
 --- client declares and the server lacks.
 local agenda = require("runtime.agenda")
 local barrier = require("rules.barrier")
-local coverage = require("rules.coverage")
 local cursors = require("rules.cursors")
 local definitions = require("rules.definitions")
 local groups = require("rules.groups")
@@ -41,12 +40,12 @@ end
 ---@param backfill Backfill
 local function add_backfill(tx, group, backfill)
   group.head.size = group.head.size + 1
-  local position = groups.position(group.head.size)
-  group.backfills[position] = backfill
-  backfill.settled = coverage.settled_until(tx, assert(rules.get(tx, backfill.rule)))
-  passes.register(tx, group, position, backfill)
+  backfill.position = groups.position(group.head.size)
+  group.backfills[backfill.position] = backfill
+  call("SADD", group.key .. ":rules", backfill.rule)
+  passes.register(tx, group, backfill)
   cursors.enter_range(group, backfill)
-  barrier.offer(tx, group, position, backfill)
+  barrier.offer(tx, group, backfill)
   transaction.spend(tx)
 end
 

@@ -24,6 +24,7 @@ local ERRORS_KEPT = 50
 ---@field size? integer Of arguments that are kept apart.
 ---@field limit? table See `parse_limit`.
 ---@field run? table See `parse_run`.
+---@field late_run? table The same, for the job of an `on_late`.
 
 ---@class History
 ---@field due integer When the latest attempt is due.
@@ -42,6 +43,7 @@ local ERRORS_KEPT = 50
 ---@field cancelled? boolean It is running, and ends as cancelled.
 ---@field limit? table One that a worker has put on a job that was made without its task's code.
 ---@field progress? number[]
+---@field lacks? string It is a run that was cancelled for want of this rule's coverage.
 
 ---@class Limit Zero stands for no limit of that kind.
 ---@field name string
@@ -57,6 +59,8 @@ local ERRORS_KEPT = 50
 ---@field group_id string|false False unless it is part of a backfill.
 ---@field position string|false Of that backfill in its group.
 ---@field tz? string
+---@field is_quiet? boolean Its `run_actions` is false.
+---@field needs? Need[] If its rule runs after others.
 
 ---@class Route
 ---@field priority integer
@@ -87,20 +91,26 @@ end
 
 ---@return Run
 function records.parse_run(stored)
-  local rule_id, window_start, window_end, group_id, position, tz = unpack(stored)
+  local rule_id, window_start, window_end, group_id, position, tz, is_quiet, needs = unpack(stored)
   return {
     rule_id = rule_id,
     window_start = window_start,
     window_end = window_end,
     group_id = group_id,
     position = position,
-    tz = tz,
+    tz = tz or nil,
+    is_quiet = is_quiet or nil,
+    needs = needs,
   }
 end
 
 ---@param run Run
 function records.stored_run(run)
-  return { run.rule_id, run.window_start, run.window_end, run.group_id, run.position, run.tz }
+  local stored = { run.rule_id, run.window_start, run.window_end, run.group_id, run.position }
+  if run.tz or run.is_quiet or run.needs then
+    stored[6], stored[7], stored[8] = run.tz or false, run.is_quiet or false, run.needs
+  end
+  return stored
 end
 
 --- Ids have one width, so that jobs due in the same millisecond sort in the order they came.

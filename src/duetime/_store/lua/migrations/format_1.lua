@@ -1,8 +1,9 @@
---- Converts format 1 to format 2. The records of jobs, ended jobs, logs, statistics, keys, gaps
---- and definitions of rules are the same in both, and are not touched.
+--- Converts format 1 to format 2. The records of jobs, ended jobs, logs, statistics, keys and
+--- definitions of rules are the same in both, and are not touched.
 local agenda = require("runtime.agenda")
 local claims = require("jobs.claims")
 local collections = require("runtime.collections")
+local coverage_1 = require("migrations.coverage_1")
 local groups = require("rules.groups")
 local indexes = require("jobs.indexes")
 local lanes = require("jobs.lanes")
@@ -53,8 +54,7 @@ local function convert_meta(tx)
   call("HDEL", keys.meta, "timers")
   call("UNLINK", old(tx, "bell:live"), old(tx, "bell:backfill"), old(tx, "groups:open"))
   rename(old(tx, "links"), keys.dependencies)
-  rename(old(tx, "pages"), keys.timetables)
-  rename(old(tx, "pages:expiries"), keys.timetable_expiries)
+  call("UNLINK", old(tx, "pages"), old(tx, "pages:expiries"))
   rename(old(tx, "pages:wanted"), keys.wanted_timetables)
   summary.has_paused_queues = call("EXISTS", keys.paused_queues) == 1 or nil
   summary.wants_timetables = call("EXISTS", keys.wanted_timetables) == 1 or nil
@@ -174,6 +174,13 @@ local function name_fields(list, ...)
   return list
 end
 
+---@return OpenRun
+local function open_run(tx, job_id, window_end)
+  local job = records.load(tx, job_id)
+  local from = job and job.run.window_start or window_end - 1
+  return { job_id = job_id, window_start = from, window_end = window_end }
+end
+
 local function convert_rule(tx, id, packed)
   local state = cmsgpack.unpack(packed)
   if not state.out then return true end
@@ -182,7 +189,7 @@ local function convert_rule(tx, id, packed)
     local turn, job_id, window_end = #state.out, unpack(table.remove(state.out))
     local job = not window_end and records.load(tx, job_id)
     if window_end then
-      table.insert(state.live_runs, 1, { job_id = job_id, window_end = window_end })
+      table.insert(state.live_runs, 1, open_run(tx, job_id, window_end))
     elseif job then
       call("ZADD", tx.keys.manual_runs .. id, job.history.waits_for == "rule" and turn or 0, job_id)
       state.has_manual_runs = true
@@ -191,20 +198,27 @@ local function convert_rule(tx, id, packed)
   if #state.out == 0 then
     state.out, state.covered = nil, state.covered and name_fields(state.covered, "from", "to")
     name_fields(state.recent, "job_id", "window_end", "status")
-    if state.has_manual_runs then agenda.schedule(tx, agenda.item("rule", id), tx.now) end
+    state.conversion = "live span" -- see migrations.coverage_1
   end
   call("HSET", tx.keys.rule_states, id, cmsgpack.pack(state))
   return transaction.spend(tx) and not state.out
 end
 
-local function convert_backfill(tx, group, position)
+local function convert_backfill(tx, group, position, place)
   local backfill = groups.backfill(tx, group, position) --[[@as table]]
-  backfill.open_runs, backfill.out = name_fields(backfill.out, "job_id", "window_end"), nil
+  backfill.open_runs = backfill.open_runs or {}
+  while backfill.out and #backfill.out > 0 do
+    table.insert(backfill.open_runs, 1, open_run(tx, unpack(table.remove(backfill.out))))
+    if not transaction.spend(tx) then return false end
+  end
   for follower in pairs(groups.is_open(group) and backfill.followers or {}) do
     call("ZADD", group.key .. ":followers", "0", position .. follower)
     backfill.has_followers = true
   end
-  backfill.followers = nil
+  backfill.out, backfill.followers, backfill.after, backfill.settled = nil, nil, nil, nil
+  backfill.position = position
+  call("SADD", group.key .. ":rules", backfill.rule)
+  return coverage_1.of_backfill(tx, group, backfill, place)
 end
 
 local function convert_group(tx, id)
@@ -212,11 +226,13 @@ local function convert_group(tx, id)
   local head = group.head --[[@as table]]
   if not head.out then return true end
   for number = (head.converted or 0) + 1, head.size do
-    convert_backfill(tx, group, groups.position(number))
-    head.converted = number
+    head.place = head.place or {}
+    if not convert_backfill(tx, group, groups.position(number), head.place) then return false end
+    head.converted, head.place = number, nil
     if not transaction.spend(tx) then return false end
   end
-  head.open_runs, head.out, head.converted = head.out, nil, nil
+  -- It was accepted when `after` held only within a group, so it may lack the rest of its input.
+  head.open_runs, head.ignores_upstream, head.out, head.converted = head.out, true, nil, nil
   if groups.is_open(group) then call("SADD", tx.keys.groups_with_status .. head.status, id) end
 end
 
@@ -263,6 +279,7 @@ return {
     for_each("ZSCAN", "lanes", convert_lane),
     for_each("HSCAN", "buckets", convert_bucket),
     for_each("HSCAN", "rules:states", convert_rule),
+    for_each("HSCAN", "rules:states", coverage_1.of_rule),
     for_each("ZSCAN", "groups", convert_group),
     for_each("SSCAN", "timetables:wanted", convert_waiters),
     for_each("ZSCAN", "agenda", convert_item),

@@ -1,37 +1,36 @@
 --- Makes a group's runs. Backfills with a window to offer stand in the group's ":next" set, in an
---- ordered group by window end and then by position. A run waits for earlier windows, and for
---- `after`. It never waits for an equal window, which would deadlock.
+--- ordered group by window end and then by position. A run waits for earlier windows, and for its
+--- input. It never waits for an equal window, which would deadlock.
 local agenda = require("runtime.agenda")
 local collections = require("runtime.collections")
 local coverage = require("rules.coverage")
 local cursors = require("rules.cursors")
 local entries = require("rules.entries")
-local gaps = require("rules.gaps")
 local groups = require("rules.groups")
+local inputs = require("rules.inputs")
 local location = require("jobs.location")
+local readers = require("rules.readers")
 local rules = require("rules.rules")
 local runs = require("rules.runs")
 local timetables = require("rules.timetables")
 local transaction = require("runtime.transaction")
+local waiting = require("rules.waiting")
 
 local call = redis.call
 local barrier = {}
 
 local MOST_OPEN_RUNS, FAILURES_BEFORE_PAUSE, FOLLOWER_BATCH = 2000, 1000, 50
-local ERROR_BYTES = 500
-
----@param group Group
-local function is_ordered(group) return group.head.mode ~= "independent" end
+local is_ordered = groups.is_ordered
 
 --- Puts the backfill in the ":next" set if it has a window that may run, and else takes it out.
 ---@param tx Transaction
 ---@param group Group
----@param position string
 ---@param backfill Backfill
-function barrier.offer(tx, group, position, backfill)
-  local key, open_runs = group.key .. ":next", #backfill.open_runs
+function barrier.offer(tx, group, backfill)
+  local key, position, open_runs = group.key .. ":next", backfill.position, #backfill.open_runs
+  backfill.waits_for = nil
   if cursors.has_more(backfill) and is_ordered(group) then
-    call("ZADD", key, cursors.earliest_end(tx, group, position, backfill), position)
+    call("ZADD", key, cursors.earliest_end(tx, group, backfill), position)
   elseif cursors.has_more(backfill) and open_runs < group.head.concurrency then
     call("ZADD", key, backfill.complete + backfill.failed + open_runs, position)
   else
@@ -39,12 +38,14 @@ function barrier.offer(tx, group, position, backfill)
   end
 end
 
---- One of the backfill's windows has been decided, so those that wait for it may go on.
-local function note_progress(group, position, backfill)
-  if backfill.has_followers then
-    group.head.moved_on = group.head.moved_on or {}
-    group.head.moved_on[position], backfill.has_followers = true, nil
-  end
+--- The handler of a backfill that has waited for another group.
+---@type Handler
+function barrier.offer_again(tx, name)
+  local id, position = string.match(name, "^(.*)\t(.*)$")
+  local group = groups.load(tx, id)
+  if not (group and groups.is_open(group)) then return end
+  barrier.offer(tx, group, groups.backfill(tx, group, position))
+  agenda.soon(tx, group.item)
 end
 
 ---@param group Group
@@ -54,7 +55,7 @@ local function offer_some_followers(tx, group)
   local members = collections.with_prefix(key, upstream, nil, FOLLOWER_BATCH)
   for _, member in ipairs(members) do
     local position = string.sub(member, #upstream + 1)
-    barrier.offer(tx, group, position, groups.backfill(tx, group, position))
+    barrier.offer(tx, group, groups.backfill(tx, group, position))
     call("ZREM", key, member)
   end
   transaction.spend(tx, #members)
@@ -62,88 +63,86 @@ local function offer_some_followers(tx, group)
   if not next(moved_on) then group.head.moved_on = nil end
 end
 
---- Whether a window of `upstream` that ends within from..to may still be to come. Nil if a
---- timetable is missing.
----@param group Group
----@param upstream Backfill
----@return boolean?
-local function is_undecided(tx, group, position, upstream, from, to)
-  for _, run in ipairs(upstream.open_runs) do
-    if from < run.window_end and run.window_end <= to then return true end
-  end
-  if upstream.redo > 0 and entries.has_within(group, ":redo", position, from, to) then
-    return true
-  end
-  if upstream.cursor == upstream.stop then return false end
-  local _, next_end = cursors.at_cursor(tx, group, upstream)
-  if not next_end then return nil end
-  if group.head.reverse then return next_end > from end
-  return next_end <= to
-end
-
----@param backfill Backfill
----@return "succeeded"|"failed"|"undecided"|"unknown" verdict
----@return string? position Of the upstream backfill that has failed or is undecided.
-local function check_upstream(tx, group, backfill, from, to)
-  local failed
-  for _, position in ipairs(backfill.after) do
-    local upstream = groups.backfill(tx, group, position)
-    local is_open = is_undecided(tx, group, position, upstream, from, to)
-    if is_open ~= false then return is_open and "undecided" or "unknown", position end
-    local has_failures = upstream.failed + upstream.cancelled > 0
-    if has_failures and entries.has_within(group, ":failed", position, from, to) then
-      failed = position
-    end
-  end
-  return failed and "failed" or "succeeded", failed
-end
-
 ---@param group Group
 ---@param backfill Backfill
 ---@param entry Entry
-local function record_failure(tx, group, position, backfill, entry)
+local function record_failure(tx, group, backfill, entry)
   local head = group.head
-  entries.add_failed(group, position, entry)
+  entries.add(group, ":failed", backfill.position, entry)
   backfill[entry.status], head.failures = backfill[entry.status] + 1, head.failures + 1
   if head.status == "running" and head.failures - head.accepted >= FAILURES_BEFORE_PAUSE then
     groups.set_status(tx, group, "paused", head.failures .. " of its entries have failed")
   end
 end
 
-local function fail_for_upstream(tx, group, position, backfill, upstream, from, to)
-  record_failure(tx, group, position, backfill, {
+---@param need Need
+local function fail_for_input(tx, group, backfill, need, from, to)
+  record_failure(tx, group, backfill, {
     window_start = from,
     window_end = to,
     status = "failed",
-    error = "it runs after rule '" .. upstream.rule .. "', which did not succeed in this window",
+    error = "it runs after rule '" .. need.rule_id .. "', which does not cover what it needs",
     job_id = false,
   })
-  note_progress(group, position, backfill)
+  coverage.add_gap(tx, backfill.rule, from, to, "failed")
+  waiting.note_progress(group, backfill)
+  rules.tell_followers(tx, backfill.rule)
 end
 
 ---@param group Group
 ---@param backfill Backfill
-local function make_run(tx, group, position, backfill, from, to)
-  local rule = assert(rules.get(tx, backfill.rule))
+---@param needs? Need[]
+local function make_run(tx, group, backfill, rule, from, to, needs)
   local job = runs.create(tx, rule, {
     rule_id = rule.id,
     window_start = from,
     window_end = to,
     group_id = group.id,
-    position = position,
+    position = backfill.position,
     tz = backfill.tz or rule.tz,
+    is_quiet = backfill.is_quiet,
+    needs = needs and group.head.ignores_upstream and {} or needs,
   }, tx.now)
   location.add(tx, job)
-  table.insert(backfill.open_runs, { job_id = job.id, window_end = to })
+  table.insert(backfill.open_runs, { job_id = job.id, window_start = from, window_end = to })
   group.head.open_runs, group.head.front = group.head.open_runs + 1, to
   transaction.spend(tx, 0.5)
+end
+
+--- For a rule that runs after others.
+---@param group Group
+---@param rule Rule
+---@return "decided"|"waits"|"stops" verdict The last if the whole group is to wait.
+local function run_if_supplied(tx, group, backfill, rule, from, to)
+  local needs = inputs.of(tx, rule, from, to)
+  if not needs then return timetables.wait(tx, group.item) or "stops" end
+  transaction.spend(tx, #needs)
+  local supplier, lacking = waiting.find_supplier(tx, group, needs)
+  if supplier and not rules.state(tx, rule).cycle then
+    waiting.begin(tx, group, backfill, to, supplier)
+    return "waits"
+  end
+  local changing = inputs.first_changing(tx, needs)
+  if changing then
+    rules.follow(tx, changing.rule_id, group.item)
+    return "stops"
+  end
+  lacking = lacking or supplier and supplier.need or waiting.find_lacking(tx, group, needs)
+  if lacking then
+    fail_for_input(tx, group, backfill, lacking, from, to)
+  else
+    make_run(tx, group, backfill, rule, from, to, needs)
+  end
+  return "decided"
 end
 
 --- Deals with the head of ":next", and returns whether the group may go on.
 ---@param group Group
 local function step(tx, group, position, score)
   local head, backfill = group.head, groups.backfill(tx, group, position)
-  local from, to, member = cursors.peek(tx, group, position, backfill)
+  waiting.set_stalled(tx, group, head.open_runs == 0 and backfill.waits_for or nil)
+  if backfill.waits_for then return false end
+  local from, to, member = cursors.peek(tx, group, backfill)
   if not to then return timetables.wait(tx, group.item) end
   if is_ordered(group) and to ~= score then
     call("ZADD", group.key .. ":next", to, position)
@@ -151,22 +150,15 @@ local function step(tx, group, position, score)
   end
   if is_ordered(group) and head.open_runs > 0 and to ~= head.front then return false end
 
-  local verdict, upstream_position = check_upstream(tx, group, backfill, from, to)
-  local upstream = upstream_position and groups.backfill(tx, group, upstream_position)
-  if verdict == "unknown" then return timetables.wait(tx, group.item) end
-  if upstream and verdict == "undecided" then
-    call("ZADD", group.key .. ":followers", "0", upstream_position .. position)
-    call("ZREM", group.key .. ":next", position)
-    upstream.has_followers = true
-    return true
-  end
-  if upstream then
-    fail_for_upstream(tx, group, position, backfill, upstream, from, to)
+  local rule = assert(rules.get(tx, backfill.rule))
+  if #rule.after == 0 then
+    make_run(tx, group, backfill, rule, from, to)
   else
-    make_run(tx, group, position, backfill, from, to)
+    local verdict = run_if_supplied(tx, group, backfill, rule, from, to)
+    if verdict ~= "decided" then return verdict == "waits" end
   end
   cursors.pass(group, backfill, from, to, member)
-  barrier.offer(tx, group, position, backfill)
+  barrier.offer(tx, group, backfill)
   return true
 end
 
@@ -182,9 +174,11 @@ local function advance_once(tx, group)
   end
   local position, score = unpack(call("ZRANGE", group.key .. ":next", "0", "0", "WITHSCORES"))
   if position then return step(tx, group, position, tonumber(score)) end
-  if head.open_runs == 0 and head.failures > 0 then
+  -- Whoever sees the group end must also see what it has made stale.
+  if head.open_runs > 0 or not readers.are_all_told(tx, group.item) then return false end
+  if head.failures > 0 then
     groups.set_status(tx, group, "failed", head.failures .. " of its entries did not succeed")
-  elseif head.open_runs == 0 then
+  else
     groups.set_status(tx, group, "complete")
   end
   return false
@@ -199,21 +193,29 @@ function barrier.advance(tx, id)
   end
 end
 
+---@param group Group
+---@param backfill Backfill
 ---@param job Job
-local function cause_of(job)
-  if not job.problem then return "its job was " .. job.location end
-  local error_type, message = unpack(job.problem)
-  local cause = error_type .. ": " .. message
-  if #cause <= ERROR_BYTES then return cause end
-  -- Drops the last character too, which the cut may have split.
-  return (string.gsub(string.sub(cause, 1, ERROR_BYTES), "[^\128-\191][\128-\191]*$", "..."))
-end
-
-local function record_success(tx, backfill, run)
-  backfill.complete = backfill.complete + 1
-  gaps.cover(tx, run.rule_id, run.window_start, run.window_end)
-  local rule = run.window_end > backfill.settled and rules.get(tx, run.rule_id)
-  if rule then coverage.note_covered(tx, rule, run.window_start, run.window_end) end
+local function record_unfinished(tx, group, backfill, job)
+  local run = job.run --[[@as Run]]
+  local head = group.head
+  local entry = {
+    window_start = run.window_start,
+    window_end = run.window_end,
+    status = job.location == "cancelled" and "cancelled" or "failed",
+    error = runs.cause_of(job),
+    job_id = job.id,
+  }
+  if job.history.lacks and groups.is_open(group) then
+    entries.add(group, ":redo", backfill.position, entry)
+    backfill.redo = backfill.redo + 1
+    return barrier.offer(tx, group, backfill)
+  end
+  record_failure(tx, group, backfill, entry)
+  if head.status == "running" and head.on_error == "pause" then
+    local reason = "a run of rule '" .. backfill.rule .. "' did not succeed: " .. entry.error
+    groups.set_status(tx, group, "paused", reason)
+  end
 end
 
 --- For a run of a backfill.
@@ -227,24 +229,14 @@ function barrier.run_ended(tx, job)
   if not runs.remove(backfill.open_runs, job.id) then return end
   head.open_runs = head.open_runs - 1
   if job.location == "complete" then
-    record_success(tx, backfill, run)
+    backfill.complete = backfill.complete + 1
   else
-    local cause = cause_of(job)
-    record_failure(tx, group, position, backfill, {
-      window_start = run.window_start,
-      window_end = run.window_end,
-      status = job.location == "cancelled" and "cancelled" or "failed",
-      error = cause,
-      job_id = job.id,
-    })
-    if head.status == "running" and head.on_error == "pause" then
-      local reason = "a run of rule '" .. backfill.rule .. "' did not succeed: " .. cause
-      groups.set_status(tx, group, "paused", reason)
-    end
+    record_unfinished(tx, group, backfill, job)
   end
+  coverage.record(tx, job, false)
   if groups.is_open(group) then
-    if not is_ordered(group) then barrier.offer(tx, group, position, backfill) end
-    note_progress(group, position, backfill)
+    if not is_ordered(group) then barrier.offer(tx, group, backfill) end
+    waiting.note_progress(group, backfill)
     agenda.soon(tx, group.item)
   end
 end

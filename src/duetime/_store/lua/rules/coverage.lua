@@ -1,176 +1,153 @@
---- The account of a live rule's windows: which may run, and which become gaps.
---- A function that gives nil or false for "not known" has missed a timetable, and changed nothing.
+--- What a rule has computed. Each span of time is covered, or is a gap, or has never been wanted.
+local agenda = require("runtime.agenda")
 local gaps = require("rules.gaps")
 local rules = require("rules.rules")
-local timetables = require("rules.timetables")
+local runs = require("rules.runs")
+local spans = require("rules.spans")
+local transaction = require("runtime.transaction")
 
+local call = redis.call
 local coverage = {}
 
-local COVERED_KEPT = 100
+local LOOKS_AT_ONCE = 20
 
---- The time up to which every window of an upstream rule has succeeded or is a gap.
----@param rule Rule?
----@return number? Nil if it is not known.
-local function decided_until(tx, rule)
-  if not (rule and rules.is_live(tx, rule)) then return math.huge end
-  local state = rules.state(tx, rule)
-  if state.paused and not coverage.record_gaps(tx, rule) then return nil end
-  local first_open = timetables.next(tx, rule, state.cursor)
-  if not first_open then return nil end
-  for _, run in ipairs(state.live_runs) do
-    first_open = math.min(first_open, run.window_end)
-  end
-  return first_open - 1
+--- The first instant of from..to that is not covered, if there is one.
+---@param tx Transaction
+---@return integer?
+function coverage.first_hole(tx, rule_id, from, to)
+  local span = spans.first_within(tx.keys.covered .. rule_id, from, from + 1)
+  local hole = span and span.to or from
+  return hole < to and hole or nil
 end
 
+--- Some of the parts of from..to that are neither covered nor a gap.
 ---@param tx Transaction
----@param rule Rule
----@return number? bound Windows that end by then may run. Nil if it is not known.
----@return Rule? upstream The rule that sets the bound, if one does.
-function coverage.open_until(tx, rule)
-  local bound, holder = tx.now - rule.delay, nil
-  for _, id in ipairs(rule.after) do
-    local upstream = rules.get(tx, id)
-    local decided = decided_until(tx, upstream)
-    if not decided then return nil end
-    if decided < bound then
-      bound, holder = decided, upstream
-    end
+---@return Span[] parts
+---@return integer? rest Where to go on, if that was not all.
+function coverage.unknown_within(tx, rule_id, from, to)
+  local parts = {}
+  for _ = 1, LOOKS_AT_ONCE do
+    if from >= to then break end
+    local covered = spans.first_within(tx.keys.covered .. rule_id, from, to)
+    local known = gaps.first_within(tx, rule_id, from, covered and covered.from or to)
+      or covered
+      or { from = to, to = to }
+    if known.from > from then parts[#parts + 1] = { from = from, to = known.from } end
+    from = known.to
+    transaction.spend(tx, 0.5)
   end
-  return bound, holder
+  return parts, from < to and from or nil
 end
 
+--- Makes a gap of what is neither covered nor a gap already.
 ---@param tx Transaction
----@param rule Rule
----@return boolean is_known
----@return GapReason? reason Why an upstream window that ends within from..to has not succeeded.
-function coverage.upstream_gap(tx, rule, from, to)
-  for _, id in ipairs(rule.after) do
-    local upstream = rules.get(tx, id)
-    if not rules.is_live(tx, upstream) then return true, "missed" end
-    local first, last = timetables.floor(tx, upstream, from), timetables.floor(tx, upstream, to)
-    if not (first and last) then return false end
-    local reason = last > from and gaps.reason_within(tx, id, first, last)
-    if reason then return true, reason end
-  end
-  return true
-end
-
----@param tx Transaction
----@param rule Rule
 ---@param reason GapReason
-function coverage.add_gap(tx, rule, from, to, reason)
-  gaps.add(tx, rule.id, from, to, reason)
-  for _, span in ipairs(rules.state(tx, rule).covered or {}) do
-    gaps.cover(tx, rule.id, span.from, span.to)
+function coverage.add_gap(tx, rule_id, from, to, reason)
+  local parts, rest = coverage.unknown_within(tx, rule_id, from, to)
+  for _, part in ipairs(parts) do
+    gaps.put(tx, rule_id, part.from, part.to, reason)
+  end
+  if rest then
+    agenda.soon(tx, agenda.item("gap", string.format("%d\t%d\t%s\t%s", rest, to, rule_id, reason)))
   end
 end
 
---- The windows that end by this time have had their live run, or will not have one.
----@param tx Transaction
----@param rule Rule
-function coverage.settled_until(tx, rule)
-  if not rules.is_live(tx, rule) then return tx.now end
-  local state = rules.state(tx, rule)
-  local _, oldest = next(state.live_runs)
-  return oldest and oldest.window_end - 1 or state.cursor
+--- The handler of the rest of such a gap.
+---@type Handler
+function coverage.add_rest_of_gap(tx, name)
+  local from, to, rule_id, reason = string.match(name, "^(.-)\t(.-)\t(.-)\t(.*)$")
+  if rules.get(tx, rule_id) then coverage.add_gap(tx, rule_id, from + 0, to + 0, reason) end
 end
 
---- A run that was not live has succeeded. Its window must not become a gap if its live run is yet
---- to be missed, or to fail.
----@param tx Transaction
----@param rule Rule
-function coverage.note_covered(tx, rule, from, to)
-  local state = rules.state(tx, rule)
-  local spans, settled = {}, coverage.settled_until(tx, rule)
-  for _, span in ipairs(state.covered or {}) do
-    if from <= span.to and to >= span.from then
-      from, to = math.min(span.from, from), math.max(span.to, to)
-    elseif span.to > settled and #spans < COVERED_KEPT then
-      spans[#spans + 1] = span
-    end
-  end
-  spans[#spans + 1] = { from = from, to = to }
-  state.covered = spans
+--- What the rule wrote for this span is different now. See rules.readers.
+local function note_change(tx, rule_id, from, to)
+  if not rules.has_readers(tx, rule_id) then return end
+  spans.put(tx.keys.changes .. rule_id, from, to, "")
+  call("SADD", tx.keys.changed_rules, rule_id)
+  agenda.soon(tx, agenda.item("changes", rule_id))
 end
 
---- Moves the cursor past the windows from..to.
+--- Returns whether the rule has gaps or readers. Most have neither, and cost no more.
 ---@param tx Transaction
----@param rule Rule
-function coverage.pass(tx, rule, from, to)
-  local state = rules.state(tx, rule)
-  local since = state.accounted_until -- less than `from` if the schedule has changed since
-  if since and since < from then coverage.add_gap(tx, rule, since, from, "missed") end
-  state.cursor, state.accounted_until = to, to
+---@param group_id? string|false The backfill that has covered it.
+function coverage.cover(tx, rule_id, from, to, group_id)
+  local keys = tx.keys
+  spans.put(keys.covered .. rule_id, from, to, true)
+  if group_id then spans.put(keys.origins .. rule_id, from, to, group_id) end
+  if call("EXISTS", keys.gaps .. rule_id, keys.readers .. rule_id) == 0 then return false end
+  if gaps.cut(tx, rule_id, from, to) then agenda.soon(tx, rules.item(rule_id)) end
+  return true
 end
 
---- The same for windows that do not run.
+--- Makes a gap of the whole span, whatever it was.
 ---@param tx Transaction
----@param rule Rule
 ---@param reason GapReason
-function coverage.skip(tx, rule, from, to, reason)
-  if to <= rules.state(tx, rule).cursor then return end
-  coverage.pass(tx, rule, from, to)
-  coverage.add_gap(tx, rule, from, to, reason)
-  rules.tell_followers(tx, rule)
-end
-
---- Skips the windows that have closed by this time. Those from before a pause were missed.
----@return boolean is_known
-local function give_up_until(tx, rule, closed_by)
-  local state = rules.state(tx, rule)
-  local from, to = timetables.floor(tx, rule, state.cursor), timetables.floor(tx, rule, closed_by)
-  local pause_from = to
-  if state.paused then pause_from = timetables.floor(tx, rule, state.paused_at - rule.delay) end
-  if not (from and to and pause_from) then return false end
-  coverage.skip(tx, rule, from, pause_from, "missed")
-  coverage.skip(tx, rule, math.max(from, pause_from), to, "paused")
-  return true
-end
-
---- Until a window closes during the pause, what was due before the pause may still run.
-local function record_pause(tx, rule, state)
-  local first_paused = timetables.next(tx, rule, state.paused_at - rule.delay)
-  if not first_paused then return false end
-  return first_paused > tx.now - rule.delay or give_up_until(tx, rule, tx.now - rule.delay)
-end
-
-local function skip_to_newest(tx, rule, from, first_end)
-  local bound = coverage.open_until(tx, rule)
-  if bound and bound <= first_end then return true end
-  local newest_end = bound and timetables.floor(tx, rule, bound)
-  local newest_start = newest_end and timetables.floor(tx, rule, newest_end - 1)
-  if not newest_start then return false end
-  coverage.skip(tx, rule, from, newest_start, "missed")
-  return true
-end
-
---- Records the windows that will not run live: those of a pause, or all but the newest missed one.
----@param tx Transaction
----@param rule Rule
----@return boolean is_known
-function coverage.record_gaps(tx, rule)
-  if not rules.is_live(tx, rule) then return true end
-  local state = rules.state(tx, rule)
-  local from, first_end = timetables.around(tx, rule, state.cursor)
-  if not first_end then return false end
-  if first_end > tx.now - rule.delay then return true end
-  if state.paused then return record_pause(tx, rule, state) end
-  return rule.catch_up ~= "latest" or skip_to_newest(tx, rule, from, first_end)
-end
-
---- The rule gets other windows. Those that closed without a run are a gap, and it starts afresh.
----@param tx Transaction
----@param rule Rule
-function coverage.close_schedule(tx, rule)
-  local state = rules.state(tx, rule)
-  if not rules.is_live(tx, rule) then
-    state.accounted_until = nil
-  elseif not give_up_until(tx, rule, tx.now) and (state.next_end or math.huge) <= tx.now then
-    -- Without the timetable, the last that was known of the next window has to do.
-    coverage.add_gap(tx, rule, state.cursor, tx.now, state.paused and "paused" or "missed")
+function coverage.revoke(tx, rule_id, from, to, reason)
+  local keys = tx.keys
+  if spans.first_within(keys.covered .. rule_id, from, to) then
+    spans.put(keys.covered .. rule_id, from, to, nil)
+    spans.put(keys.origins .. rule_id, from, to, nil)
+    note_change(tx, rule_id, from, to)
   end
-  state.cursor, state.next_end = tx.now, nil
+  gaps.put(tx, rule_id, from, to, reason)
+end
+
+---@param run Run
+local function record_success(tx, run, is_stale)
+  local id, from, to = run.rule_id, run.window_start, run.window_end
+  if is_stale then
+    coverage.revoke(tx, id, from, to, "stale")
+  elseif not coverage.cover(tx, id, from, to, run.group_id) then
+    return
+  end
+  call("HDEL", tx.keys.failing_rules, id)
+  note_change(tx, id, from, to)
+end
+
+--- A run that broke off may have undone what an earlier one wrote, so its window is a gap. But a
+--- live run is a window's first, and whatever has covered that window since is newer.
+---@param job Job
+local function record_failure(tx, job, is_live)
+  local run = job.run --[[@as Run]]
+  local id, from, to = run.rule_id, run.window_start, run.window_end
+  if is_live then
+    gaps.cut(tx, id, from, to)
+    local reason = job.location == "expired" and "missed" or "failed"
+    coverage.add_gap(tx, id, from, to, reason)
+    if reason == "missed" or not gaps.first_within(tx, id, from, to) then return end
+  elseif
+    job.location == "failed"
+    or job.started and spans.first_within(tx.keys.covered .. id, from, to)
+  then
+    coverage.revoke(tx, id, from, to, "failed")
+  else
+    return
+  end
+  gaps.note_failure(tx, job, runs.cause_of(job))
+end
+
+--- Takes the outcome of a run that has ended into its rule's coverage.
+---@param tx Transaction
+---@param job Job
+---@param is_live boolean
+function coverage.record(tx, job, is_live)
+  local run = job.run --[[@as Run]]
+  -- A run is taken out of this set when its input changes: see rules.readers.
+  local is_stale = run.needs and call("ZREM", tx.keys.reading .. run.rule_id, job.id) == 0
+  if not rules.get(tx, run.rule_id) or job.history.lacks then return end
+  if job.location == "complete" then return record_success(tx, run, is_stale) end
+  record_failure(tx, job, is_live)
+  rules.tell_followers(tx, run.rule_id)
+end
+
+---@param tx Transaction
+function coverage.erase(tx, rule_id)
+  local keys = tx.keys
+  for _, prefix in ipairs({ keys.covered, keys.origins, keys.gaps, keys.failures, keys.reading }) do
+    call("UNLINK", prefix .. rule_id)
+  end
+  call("SREM", keys.gapped_rules, rule_id)
+  call("HDEL", keys.failing_rules, rule_id)
 end
 
 return coverage

@@ -45,9 +45,9 @@ end
 ---@return integer? from Nil if a timetable is missing.
 ---@return integer? to
 ---@return string? member If the window is to be redone.
-function cursors.peek(tx, group, position, backfill)
+function cursors.peek(tx, group, backfill)
   if backfill.redo == 0 then return cursors.at_cursor(tx, group, backfill) end
-  local member = entries.next_to_redo(group, position)
+  local member = entries.next_to_redo(group, backfill.position)
   local entry = entries.parse(member)
   return entry.window_start, entry.window_end, member
 end
@@ -57,15 +57,16 @@ end
 ---@param group Group
 ---@param backfill Backfill
 ---@return integer
-function cursors.earliest_end(tx, group, position, backfill)
+function cursors.earliest_end(tx, group, backfill)
   if backfill.redo == 0 and not backfill.every then return backfill.cursor + 1 end
-  return (select(2, cursors.peek(tx, group, position, backfill)))
+  return (select(2, cursors.peek(tx, group, backfill)))
 end
 
 --- Moves past the window that `peek` gave.
 ---@param group Group
 ---@param backfill Backfill
 function cursors.pass(group, backfill, from, to, member)
+  backfill.reach = nil
   if member then
     call("ZREM", group.key .. ":redo", member)
     backfill.redo = backfill.redo - 1
@@ -73,6 +74,41 @@ function cursors.pass(group, backfill, from, to, member)
     backfill.cursor = group.head.reverse and from or to
     if backfill.cursor == backfill.stop then cursors.enter_range(group, backfill) end
   end
+end
+
+--- Whether one of the ranges that the cursor has not entered overlaps from..to.
+---@param group Group
+---@param backfill Backfill
+local function has_range_within(group, backfill, from, to)
+  local low = group.head.reverse and 0 or backfill.entered
+  local high = low + backfill.ranges - backfill.entered
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    local its_from, its_to = groups.range_at(groups.ranges(group, backfill, middle, 1), 0)
+    if its_to <= from then
+      low = middle + 1
+    elseif its_from >= to then
+      high = middle
+    else
+      return true
+    end
+  end
+  return false
+end
+
+--- Whether the backfill has yet to finish a window within from..to.
+---@param group Group
+---@param backfill Backfill
+function cursors.is_undecided(group, backfill, from, to)
+  local cursor, stop = backfill.cursor, backfill.stop
+  if cursor ~= stop and math.min(cursor, stop) < to and from < math.max(cursor, stop) then
+    return true
+  end
+  for _, run in ipairs(backfill.open_runs) do
+    if from < run.window_end and run.window_start < to then return true end
+  end
+  return backfill.redo > 0 and entries.has_within(group, ":redo", backfill.position, from, to)
+    or has_range_within(group, backfill, from, to)
 end
 
 return cursors

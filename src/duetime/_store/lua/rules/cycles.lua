@@ -1,9 +1,10 @@
---- Rules that run after each other in a circle could never run.
+--- Rules that run after each other in a circle could never run. Most are refused. One that the
+--- code of two apps closes cannot be, so its rules are marked.
 local rules = require("rules.rules")
 
 local cycles = {}
 
---- Returns the ids on a cycle that new definitions would close, if there is one.
+--- Returns the ids on the way to a cycle that new definitions would close, and around it.
 ---@param tx Transaction
 ---@param new_after table<string, string[]> The `after` of each new definition.
 ---@param is_counted? fun(stored: Rule): boolean Which of the stored rules count. By default, all.
@@ -30,6 +31,35 @@ function cycles.find(tx, new_after, is_counted)
         path[#path] = nil
       end
     end
+  end
+end
+
+local function mark_from(tx, id)
+  local rule = rules.get(tx, id)
+  local may_be_on_one = rule and #rule.after > 0 and rules.has_readers(tx, id)
+  local path = rule and may_be_on_one and cycles.find(tx, { [id] = rule.after })
+  if not path then return end
+  while path[1] ~= path[#path] do
+    table.remove(path, 1)
+  end
+  for _, member in ipairs(path) do
+    rules.state(tx, assert(rules.get(tx, member))).cycle = path
+    rules.tell_followers(tx, member)
+  end
+end
+
+--- For a rule that has been stored or deleted.
+---@param tx Transaction
+---@param id string
+---@param old_cycle? string[] The one that it was on.
+function cycles.mark(tx, id, old_cycle)
+  for _, member in ipairs(old_cycle or {}) do
+    local rule = rules.get(tx, member)
+    if rule then rules.state(tx, rule).cycle = nil end
+  end
+  for _, member in ipairs(old_cycle or { id }) do
+    local rule = rules.get(tx, member)
+    if rule and not rules.state(tx, rule).cycle then mark_from(tx, member) end
   end
 end
 

@@ -3,13 +3,18 @@ local agenda = require("runtime.agenda")
 local cancelling = require("flow.cancelling")
 local collections = require("runtime.collections")
 local coverage = require("rules.coverage")
+local cycles = require("rules.cycles")
 local gaps = require("rules.gaps")
 local groups = require("rules.groups")
+local inputs = require("rules.inputs")
 local location = require("jobs.location")
 local manual = require("rules.manual")
+local missed = require("rules.missed")
+local readers = require("rules.readers")
 local records = require("jobs.records")
 local rules = require("rules.rules")
 local runs = require("rules.runs")
+local spans = require("rules.spans")
 local transaction = require("runtime.transaction")
 
 local definitions = {}
@@ -25,7 +30,39 @@ function definitions.rewrite_item(id) return agenda.item("rewrite", id) end
 function definitions.owner_item(id) return agenda.item("owner", id) end
 
 local function has_same_windows(a, b)
-  return a.every == b.every and a.cron == b.cron and a.tz == b.tz and a.live == b.live
+  for _, name in ipairs({ "every", "origin", "cron", "tz", "skip", "live" }) do
+    if a[name] ~= b[name] then return false end
+  end
+  return a.live or (a.first == nil) == (b.first == nil)
+end
+
+--- Its first window is the first that comes due from now on. With a `start`, the earlier ones are
+--- gaps.
+---@param rule Rule
+local function start_afresh(tx, rule)
+  local state = rules.state(tx, rule)
+  state.cursor, state.unchecked_from = tx.now - rule.delay, rule.first
+end
+
+--- A rule has no gap outside the span that it is responsible for.
+---@param old? Rule
+---@param new Rule
+local function apply_bounds(tx, old, new)
+  local state = rules.state(tx, new)
+  state.cursor = math.max(state.cursor, new.first or state.cursor)
+  if not old then return end
+  if new.first and new.first ~= old.first then
+    state.unchecked_from, state.deadline_checked = new.first, nil
+    gaps.cut(tx, new.id, -spans.NEVER, new.first)
+  end
+  -- It had not begun, and now begins sooner.
+  if old.first and old.first > tx.now - new.delay and new.first ~= old.first then
+    state.cursor = math.max(tx.now - new.delay, new.first or -spans.NEVER)
+  end
+  if new.last and new.last ~= old.last then gaps.cut(tx, new.id, new.last, spans.NEVER) end
+  if not new.deadline then
+    state.deadline_checked, state.late_window = nil, nil
+  end
 end
 
 --- Stores a definition, and keeps the rule's pause, gaps and history.
@@ -35,10 +72,18 @@ end
 function definitions.define(tx, new)
   local old = rules.get(tx, new.id)
   if old and old.packed == new.packed then return old end
-  if old and not has_same_windows(old, new) then coverage.close_schedule(tx, old) end
+  local has_new_windows = not (old and has_same_windows(old, new))
+  if old and has_new_windows then missed.close_schedule(tx, old) end
   rules.store(tx, new)
-  if old then agenda.start_steps(tx, definitions.rewrite_item(new.id), {}) end
-  rules.note_change(tx, new)
+  if has_new_windows then start_afresh(tx, new) end
+  apply_bounds(tx, old, new)
+  if old then
+    agenda.start_steps(tx, definitions.rewrite_item(new.id), {})
+    inputs.recheck(tx, new)
+  end
+  cycles.mark(tx, new.id, rules.state(tx, new).cycle)
+  readers.recheck(tx, new.id)
+  rules.tend_soon(tx, new.id)
   return new
 end
 
@@ -57,8 +102,10 @@ end
 function definitions.set_owner(tx, rule, owner_id)
   local state = rules.state(tx, rule)
   if state.is_dormant then
-    state.cursor, state.is_dormant = tx.now, nil
-    agenda.soon(tx, rules.item(rule.id))
+    state.is_dormant = nil
+    start_afresh(tx, rule)
+    apply_bounds(tx, nil, rule)
+    rules.tend_soon(tx, rule.id)
   end
   state.owner, state.unowned_at, state.ignored_since = owner_id, nil, nil
   if state.is_undeclared then agenda.soon(tx, definitions.owner_item(rule.id)) end
@@ -121,7 +168,7 @@ end
 ---@param rule Rule
 ---@return boolean is_done False if it has runs left for another call.
 function definitions.delete(tx, rule)
-  rules.note_change(tx, rule)
+  rules.tend_soon(tx, rule.id)
   local id = unpack(manual.first(tx, rule, 1))
   while id do
     manual.remove(tx, rule, id)
@@ -133,8 +180,10 @@ function definitions.delete(tx, rule)
   for at = #live_runs, 1, -1 do
     if live_runs[at] and not cancel_if_queued(tx, live_runs[at].job_id) then return false end
   end
-  rules.erase(tx, rule.id)
-  gaps.erase(tx, rule.id)
+  rules.erase(tx, rule)
+  coverage.erase(tx, rule.id)
+  cycles.mark(tx, rule.id, rules.state(tx, rule).cycle)
+  rules.tell_followers(tx, rule.id)
   agenda.schedule(tx, definitions.owner_item(rule.id), nil)
   return true
 end

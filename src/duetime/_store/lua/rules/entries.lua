@@ -32,12 +32,13 @@ function entries.parse(member)
 end
 
 ---@param group Group
+---@param set EntrySet
 ---@param position string
 ---@param entry Entry
-function entries.add_failed(group, position, entry)
+function entries.add(group, set, position, entry)
   local details =
     cmsgpack.pack(entry.window_start, entry.window_end, entry.status, entry.error, entry.job_id)
-  call("ZADD", group.key .. ":failed", "0", prefix_of(position, entry.window_end) .. details)
+  call("ZADD", group.key .. set, "0", prefix_of(position, entry.window_end) .. details)
 end
 
 --- Whether one of the backfill's entries in this set ends within from..to.

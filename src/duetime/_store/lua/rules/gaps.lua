@@ -1,112 +1,59 @@
---- The spans of a rule that live runs should have covered, and no successful run has. They never
---- overlap.
-local collections = require("runtime.collections")
+--- Why a rule lacks the spans that it should have. Gaps never overlap its coverage.
+local spans = require("rules.spans")
 
 local call = redis.call
 local gaps = {}
 
-local GAPS_KEPT = 1000
+local FAILURES_KEPT = 100
 
----@alias GapReason "missed"|"failed"|"paused"
+--- "missed", "failed", "paused", "stale", or what `for_input` gives.
+---@alias GapReason string
 
----@class Gap
----@field from integer
----@field to integer
----@field reason GapReason
+--- The reason of a live window that lacked this rule's coverage.
+---@param upstream_id string
+function gaps.for_input(upstream_id) return "input\t" .. upstream_id end
 
----@return Gap
-local function parse(member)
-  local from, to, reason = cmsgpack.unpack(member)
-  return { from = from, to = to, reason = reason }
-end
-
-local function put(key, from, to, reason) call("ZADD", key, to, cmsgpack.pack(from, to, reason)) end
-
----@param gap Gap
-local function remove(key, gap) call("ZREMRANGEBYSCORE", key, gap.to, gap.to) end
-
---- The first gap that ends after `at`.
----@return Gap?
-local function first_after(key, at)
-  local member = unpack(call("ZRANGEBYSCORE", key, at + 1, "+inf", "LIMIT", "0", "1"))
-  return member and parse(member)
-end
-
---- Returns whether it cut anything.
-local function cut(key, from, to)
-  local gap, has_cut = first_after(key, from), false
-  while gap and gap.from < to do
-    remove(key, gap)
-    if gap.from < from then put(key, gap.from, from, gap.reason) end
-    if gap.to > to then put(key, to, gap.to, gap.reason) end
-    gap, has_cut = first_after(key, from), true
-  end
-  return has_cut
-end
-
-local function tidy(tx, rule_id, key)
-  local count = call("ZCARD", key)
-  if count > GAPS_KEPT then
-    local oldest, second = unpack(collections.pop_scored_up_to(key, "+inf", 2))
-    local a, b = parse(oldest), parse(second)
-    put(key, a.from, b.to, a.reason == "paused" and b.reason or a.reason)
-  end
-  if count > 0 then
-    call("SADD", tx.keys.gapped_rules, rule_id)
-  else
-    call("SREM", tx.keys.gapped_rules, rule_id)
-  end
-end
+---@param gap Span
+function gaps.is_for_input(gap) return string.find(gap.value, "^input\t") ~= nil end
 
 ---@param tx Transaction
-function gaps.cover(tx, rule_id, from, to)
-  local key = tx.keys.gaps .. rule_id
-  if cut(key, from, to) then tidy(tx, rule_id, key) end
+---@return Span?
+function gaps.first_within(tx, rule_id, from, to)
+  return spans.first_within(tx.keys.gaps .. rule_id, from, to)
 end
 
+--- The caller makes sure that the span is not covered.
 ---@param tx Transaction
 ---@param reason GapReason
-function gaps.add(tx, rule_id, from, to, reason)
-  local key = tx.keys.gaps .. rule_id
-  cut(key, from, to)
-  for _, at in ipairs({ from - 1, to }) do
-    local neighbour = first_after(key, at)
-    local is_alike = neighbour and neighbour.reason == reason
-    if neighbour and is_alike and (neighbour.to == from or neighbour.from == to) then
-      remove(key, neighbour)
-      from, to = math.min(from, neighbour.from), math.max(to, neighbour.to)
-    end
+function gaps.put(tx, rule_id, from, to, reason)
+  spans.put(tx.keys.gaps .. rule_id, from, to, reason)
+  call("SADD", tx.keys.gapped_rules, rule_id)
+end
+
+--- Returns whether there was a gap to cut.
+---@param tx Transaction
+function gaps.cut(tx, rule_id, from, to)
+  local keys = tx.keys
+  if not gaps.first_within(tx, rule_id, from, to) then return false end
+  spans.put(keys.gaps .. rule_id, from, to, nil)
+  spans.put(keys.failures .. rule_id, from, to, nil)
+  if call("EXISTS", keys.gaps .. rule_id) == 0 then
+    call("SREM", keys.gapped_rules, rule_id)
+    call("HDEL", keys.failing_rules, rule_id)
   end
-  put(key, from, to, reason)
-  tidy(tx, rule_id, key)
+  return true
 end
 
---- The reason of a gap within this span, if there is one.
+--- The rule is failing until a run succeeds. Its newest failures keep their job and their error.
 ---@param tx Transaction
----@return GapReason?
-function gaps.reason_within(tx, rule_id, from, to)
-  local gap = first_after(tx.keys.gaps .. rule_id, from)
-  return gap and gap.from < to and gap.reason or nil
-end
-
----@param tx Transaction
----@return integer
-function gaps.count(tx, rule_id) return call("ZCARD", tx.keys.gaps .. rule_id) end
-
----@param tx Transaction
----@return Gap[]
-function gaps.all(tx, rule_id)
-  local found = call("ZRANGE", tx.keys.gaps .. rule_id, "0", "-1")
-  for i, member in ipairs(found) do
-    found[i] = parse(member)
-  end
-  return found
-end
-
----@param tx Transaction
-function gaps.erase(tx, rule_id)
-  call("SREM", tx.keys.gapped_rules, rule_id)
-  call("UNLINK", tx.keys.gaps .. rule_id)
+---@param job Job
+---@param cause string
+function gaps.note_failure(tx, job, cause)
+  local run = job.run --[[@as Run]]
+  local key = tx.keys.failures .. run.rule_id
+  spans.put(key, run.window_start, run.window_end, job.id .. "\t" .. cause)
+  call("ZREMRANGEBYRANK", key, "0", -FAILURES_KEPT - 1)
+  if job.location == "failed" then call("HSET", tx.keys.failing_rules, run.rule_id, cause) end
 end
 
 return gaps

@@ -24,6 +24,7 @@ local BYTES_PER_STEP, RANGES_PER_STEP = 1000, 25
 ---@field on_error "continue"|"pause"
 ---@field concurrency integer
 ---@field reverse boolean
+---@field ignores_upstream? boolean Its runs need only what the group itself has to run.
 ---@field size integer Its backfills.
 ---@field status GroupStatus
 ---@field reason? string
@@ -35,23 +36,27 @@ local BYTES_PER_STEP, RANGES_PER_STEP = 1000, 25
 ---@field ended_at? integer
 ---@field pass? Pass
 ---@field refusal? table Why the last retry could not reopen it.
+---@field waits_for? {rule_id: string, group_id: string} If it can do nothing until then.
 ---@field moved_on? table<string, true> Positions whose followers are to be offered again.
 
 ---@class Backfill: Timing
 ---@field rule string
----@field after string[] The positions of the backfills that it runs after.
+---@field position string
+---@field is_quiet? boolean
 ---@field first_range integer
 ---@field ranges integer
 ---@field entered integer How many of its ranges the cursor has entered.
 ---@field cursor integer
 ---@field stop integer Where the cursor's range ends.
+---@field total integer
 ---@field redo integer
 ---@field complete integer
 ---@field failed integer
 ---@field cancelled integer
 ---@field open_runs OpenRun[] Oldest job first.
----@field settled integer What `coverage.settled_until` said at its start.
 ---@field has_followers? boolean
+---@field reach? integer While its next window waits: see rules.waiting.
+---@field waits_for? {rule_id: string, group_id: string} If that is for another group.
 
 ---@class Group
 ---@field id string
@@ -114,6 +119,7 @@ end
 ---@param count? integer
 ---@return string
 function groups.ranges(group, backfill, first, count)
+  if backfill.ranges == 0 then return "" end
   local from = (backfill.first_range + (first or 0)) * groups.RANGE_BYTES
   local to = from + (count or backfill.ranges) * groups.RANGE_BYTES
   return call("GETRANGE", group.key .. ":ranges", from, to - 1)
@@ -149,6 +155,9 @@ end
 function groups.is_open(group)
   return group.head.status == "running" or group.head.status == "paused"
 end
+
+---@param group Group
+function groups.is_ordered(group) return group.head.mode ~= "independent" end
 
 ---@param group Group
 function groups.is_visible(group)
@@ -195,7 +204,8 @@ end
 function groups.set_status(tx, group, status, reason)
   local head, keys = group.head, tx.keys
   call("SREM", keys.groups_with_status .. head.status, group.id)
-  head.status, head.reason = status, reason
+  call("SREM", keys.stalled_groups, group.id)
+  head.status, head.reason, head.waits_for = status, reason, nil
   if groups.is_open(group) then
     head.ended_at = nil
     call("SADD", keys.groups_with_status .. status, group.id)
@@ -214,7 +224,7 @@ end
 function groups.drop(tx, id)
   local key = tx.keys.group .. id
   transaction.cache(tx, "groups", save)[id] = nil
-  call("UNLINK", key, key .. ":ranges", key .. ":failed", key .. ":redo")
+  call("UNLINK", key, key .. ":ranges", key .. ":failed", key .. ":redo", key .. ":rules")
   call("ZREM", tx.keys.ended_groups, id)
   call("ZREM", tx.keys.groups, id)
 end

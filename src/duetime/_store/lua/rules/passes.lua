@@ -9,6 +9,7 @@ local barrier = require("rules.barrier")
 local cancelling = require("flow.cancelling")
 local entries = require("rules.entries")
 local groups = require("rules.groups")
+local inputs = require("rules.inputs")
 local location = require("jobs.location")
 local records = require("jobs.records")
 local rules = require("rules.rules")
@@ -23,8 +24,8 @@ local REDO_BATCH = 100
 ---@param tx Transaction
 ---@param group Group
 ---@param backfill Backfill
-function passes.register(tx, group, position, backfill)
-  call("HSET", tx.keys.backfilling .. backfill.rule, group.id, position)
+function passes.register(tx, group, backfill)
+  call("HSET", tx.keys.backfilling .. backfill.rule, group.id, backfill.position)
 end
 
 ---@param tx Transaction
@@ -54,23 +55,24 @@ local function each_run(tx, pass, backfill, change)
 end
 
 --- Each returns whether it is done with the backfill.
----@type table<string, fun(tx: Transaction, group: Group, position: string, backfill: Backfill): boolean>
+---@type table<string, fun(tx: Transaction, group: Group, backfill: Backfill): boolean>
 local steps = {}
 
-function steps.reopen(tx, group, position, backfill)
+function steps.reopen(tx, group, backfill)
+  if backfill.failed + backfill.cancelled == 0 then return true end
   local other_id = groups.find_conflict(tx, backfill.rule, groups.ranges(group, backfill))
   local refusal = not rules.get(tx, backfill.rule) and "deleted" or other_id and "conflict"
   if refusal then
     group.head.refusal = { refusal = refusal, rule_id = backfill.rule, group_id = other_id }
     groups.begin_pass(tx, group, "close")
   else
-    passes.register(tx, group, position, backfill)
+    passes.register(tx, group, backfill)
   end
   return not refusal
 end
 
-function steps.redo(tx, group, position, backfill)
-  local members = entries.members(group, ":failed", position, nil, REDO_BATCH)
+function steps.redo(tx, group, backfill)
+  local members = entries.members(group, ":failed", backfill.position, nil, REDO_BATCH)
   for _, member in ipairs(members) do
     local status = entries.parse(member).status
     call("ZADD", group.key .. ":redo", "0", member)
@@ -82,18 +84,25 @@ function steps.redo(tx, group, position, backfill)
   transaction.spend(tx, #members / 2)
   if #members == REDO_BATCH then return false end
   backfill.has_followers = nil
-  barrier.offer(tx, group, position, backfill)
+  barrier.offer(tx, group, backfill)
   return true
 end
 
-function steps.resume(tx, group, _, backfill)
+function steps.resume(tx, group, backfill)
+  rules.tell_followers(tx, backfill.rule)
   return each_run(tx, group.head.pass, backfill, function(job)
     if job.history.waits_for == "group" then location.remove_blocker(tx, job) end
   end)
 end
 
-function steps.close(tx, group, _, backfill)
+function steps.close(tx, group, backfill)
   call("HDEL", tx.keys.backfilling .. backfill.rule, group.id)
+  -- What has left its windows to this group, or has waited for them, looks again.
+  local rule = backfill.complete < backfill.total and rules.get(tx, backfill.rule)
+  if rule then
+    inputs.recheck(tx, rule)
+    rules.tell_followers(tx, rule.id)
+  end
   return each_run(tx, group.head.pass, backfill, function(job) cancelling.cancel(tx, job) end)
 end
 
@@ -121,7 +130,7 @@ function passes.go_on(tx, id)
     local position = groups.position(pass.number)
     if pass.number > group.head.size then
       end_pass(tx, group)
-    elseif steps[pass.name](tx, group, position, groups.backfill(tx, group, position)) then
+    elseif steps[pass.name](tx, group, groups.backfill(tx, group, position)) then
       pass.number, pass.after_job = pass.number + 1, nil
     end
     if not transaction.spend(tx) then return tx.now end

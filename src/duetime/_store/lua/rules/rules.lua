@@ -14,9 +14,15 @@ local BYTES_PER_STEP = 1000
 ---@field delay integer
 ---@field jitter integer
 ---@field after string[]
+---@field upstream? table<string, Upstream> For those of `after` that have options.
 ---@field live boolean
 ---@field overlap boolean
----@field catch_up "latest"|"all"
+---@field catch_up? "latest"|"all" Use `rules.catch_up`.
+---@field first? integer Where its first window begins.
+---@field last? integer Where its last window ends.
+---@field deadline? integer
+---@field on_late? Route
+---@field tags? string[]
 ---@field packed string The whole definition: an array of these fields and the params.
 ---@field params string Packed.
 ---@field state? RuleState Use `rules.state`.
@@ -24,18 +30,26 @@ local BYTES_PER_STEP = 1000
 
 ---@class OpenRun A run that is a job now.
 ---@field job_id string
+---@field window_start integer
 ---@field window_end integer
+---@field is_belated? boolean A live run that lacked its input when it was due.
 
 ---@class RuleState
 ---@field cursor integer The live windows that end by then have run, are running or are gaps.
 ---@field accounted_until? integer The end of the last of those.
 ---@field next_end? integer The end of the next.
+---@field unchecked_from? integer What it lacks since then is yet to be made a gap.
+---@field waits_for? string The rule whose run its next window waits for.
+---@field has_lacked_input? boolean
+---@field recheck? Span Windows in it that lacked input may have it now.
+---@field late_at? integer Its score among the late rules.
+---@field deadline_checked? integer The windows that end by then have had their deadline.
+---@field late_window? Span The last of those, if it was not done.
+---@field cycle? string[] The rules that it is on a cycle with.
 ---@field live_runs OpenRun[]
 ---@field has_manual_runs? boolean
----@field covered? {from: integer, to: integer}[] What other runs have done ahead of the live ones.
 ---@field recent {job_id: string, window_end: integer, status: Ended}[] Newest first.
 ---@field created_at integer
----@field has_followers? boolean Rules wait for it.
 ---@field paused? string Why it is.
 ---@field paused_at? integer
 ---@field is_undeclared? boolean It is paused because no worker declares it.
@@ -95,6 +109,51 @@ function rules.is_live(tx, rule)
   return rule ~= nil and rule.live and not rules.state(tx, rule).is_dormant
 end
 
+--- Text that differs for each definition.
+---@param rule Rule
+---@return string
+function rules.fingerprint(rule) return redis.sha1hex(rule.packed) end
+
+---@param tx Transaction
+---@param id string
+function rules.has_readers(tx, id) return call("EXISTS", tx.keys.readers .. id) == 1 end
+
+--- By default, a rule on either side of an `after` skips no window.
+---@param tx Transaction
+---@param rule Rule
+function rules.catch_up(tx, rule)
+  return rule.catch_up or (#rule.after > 0 or rules.has_readers(tx, rule.id)) and "all" or "latest"
+end
+
+--- The indexes that list the rule.
+---@param rule Rule
+---@return string[] keys
+local function indexes_of(tx, rule)
+  local found = { tx.keys.rule_index }
+  for _, tag in ipairs(rule.tags or {}) do
+    found[#found + 1] = tx.keys.tagged .. tag
+  end
+  for _, id in ipairs(rule.after) do
+    found[#found + 1] = tx.keys.readers .. id
+  end
+  return found
+end
+
+---@param tx Transaction
+---@param rule Rule
+function rules.list(tx, rule)
+  for _, key in ipairs(indexes_of(tx, rule)) do
+    call("ZADD", key, "0", rule.id)
+  end
+end
+
+---@param rule Rule
+local function unlist(tx, rule)
+  for _, key in ipairs(indexes_of(tx, rule)) do
+    call("ZREM", key, rule.id)
+  end
+end
+
 --- Stores a definition. The rule keeps the state that it has, or gets a new one.
 ---@param tx Transaction
 ---@param new Rule
@@ -102,46 +161,38 @@ function rules.store(tx, new)
   local old = rules.get(tx, new.id)
   if old then
     new.state, new.stored_state = rules.state(tx, old), old.stored_state
+    unlist(tx, old)
   else
     transaction.stamp_format(tx)
     new.state = { cursor = tx.now, created_at = tx.now, live_runs = {}, recent = {} }
-    call("ZADD", tx.keys.rule_index, "0", new.id)
   end
+  rules.list(tx, new)
   loaded_by(tx)[new.id] = new
   call("HSET", tx.keys.rules, new.id, new.packed)
 end
 
 ---@param tx Transaction
+---@param rule Rule
+function rules.erase(tx, rule)
+  loaded_by(tx)[rule.id] = false
+  call("HDEL", tx.keys.rules, rule.id)
+  call("HDEL", tx.keys.rule_states, rule.id)
+  call("ZREM", tx.keys.late_rules, rule.id)
+  unlist(tx, rule)
+end
+
+---@param tx Transaction
 ---@param id string
-function rules.erase(tx, id)
-  loaded_by(tx)[id] = false
-  call("HDEL", tx.keys.rules, id)
-  call("HDEL", tx.keys.rule_states, id)
-  call("ZREM", tx.keys.rule_index, id)
-end
+function rules.tend_soon(tx, id) agenda.soon(tx, rules.item(id)) end
 
---- Has the rule `follower_id` come up when `upstream` next moves on.
+--- Has an agenda item come up when more is known of this rule's windows.
 ---@param tx Transaction
----@param upstream Rule
-function rules.follow(tx, upstream, follower_id)
-  rules.state(tx, upstream).has_followers = true
-  agenda.wait_for(tx, rules.item(upstream.id), rules.item(follower_id))
-end
-
---- Has the rule, and those that wait for it, look again.
----@param tx Transaction
----@param rule Rule
-function rules.note_change(tx, rule)
-  rules.tell_followers(tx, rule)
-  agenda.soon(tx, rules.item(rule.id))
-end
+---@param id string
+---@param item string
+function rules.follow(tx, id, item) agenda.wait_for(tx, rules.item(id), item) end
 
 ---@param tx Transaction
----@param rule Rule
-function rules.tell_followers(tx, rule)
-  local state = rules.state(tx, rule)
-  if state.has_followers then agenda.announce(tx, rules.item(rule.id)) end
-  state.has_followers = nil
-end
+---@param id string
+function rules.tell_followers(tx, id) agenda.announce(tx, rules.item(id)) end
 
 return rules

@@ -5,6 +5,8 @@ local rules = require("rules.rules")
 
 local runs = {}
 
+local ERROR_BYTES = 500
+
 ---@param rule Rule
 ---@param run Run
 local function pack(rule, run, due)
@@ -21,8 +23,9 @@ function runs.create(tx, rule, run, due) return records.create(tx, pack(rule, ru
 
 --- A window of the rule that is not part of a backfill.
 ---@param rule Rule
+---@param needs? Need[]
 ---@return Run
-function runs.of_window(rule, from, to)
+function runs.of_window(rule, from, to, needs)
   return {
     rule_id = rule.id,
     window_start = from,
@@ -30,6 +33,7 @@ function runs.of_window(rule, from, to)
     group_id = false,
     position = false,
     tz = rule.tz,
+    needs = #rule.after > 0 and needs or nil,
   }
 end
 
@@ -54,6 +58,18 @@ function runs.is_outdated(tx, job)
   local run = job.run --[[@as Run]]
   local rule = rules.get(tx, run.rule_id)
   return rule and not records.are_alike(job.record, pack(rule, run, 0))
+end
+
+--- Why a job did not complete, in short.
+---@param job Job
+---@return string
+function runs.cause_of(job)
+  if not job.problem then return "its job was " .. job.location end
+  local error_type, message = unpack(job.problem)
+  local cause = error_type .. ": " .. message
+  if #cause <= ERROR_BYTES then return cause end
+  -- Drops the last character too, which the cut may have split.
+  return (string.gsub(string.sub(cause, 1, ERROR_BYTES), "[^\128-\191][\128-\191]*$", "..."))
 end
 
 --- Returns whether the job was in the list.

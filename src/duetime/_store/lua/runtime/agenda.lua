@@ -167,7 +167,11 @@ function agenda.wait_for(tx, event, item) call("SADD", tx.keys.waiters .. event,
 
 ---@param tx Transaction
 ---@param event string
-function agenda.announce(tx, event) agenda.soon(tx, agenda.item("event", event)) end
+function agenda.announce(tx, event)
+  if call("EXISTS", tx.keys.waiters .. event) == 1 then
+    agenda.soon(tx, agenda.item("event", event))
+  end
+end
 
 --- The handler of an event that was announced.
 ---@type Handler

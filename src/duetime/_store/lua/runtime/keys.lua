@@ -69,20 +69,34 @@ local NAMES = {
   rule_states = "rules:states", -- hash: its cursor, pause and live runs
   rule_index = "rules:index", -- zset, sorted as text
   gapped_rules = "rules:gapped", -- set: those that have gaps
-  gaps = "gaps:", -- a rule id; zset: gaps by their end
+  failing_rules = "rules:failing", -- hash: why the last run failed, if it did
+  late_rules = "rules:late", -- zset: by when they are late, unless a run succeeds first
+  changed_rules = "rules:changed", -- set: those that have changes
+  tagged = "tagged:", -- a tag; zset, sorted as text
+  readers = "readers:", -- any rule's id; zset, sorted as text: the rules that run after it
+  reading = "reading:", -- a rule id; zset: started runs whose input has not changed, by window
+  -- The next five are sets of spans: see rules.spans. Each is followed by a rule id.
+  covered = "covered:", -- what has succeeded, and is not stale
+  origins = "origins:", -- which group has covered it, if one has
+  gaps = "gaps:", -- what should be covered, and why it is not
+  failures = "failures:", -- the job and the error of the newest failed windows
+  changes = "changes:", -- what the rule's readers are yet to be told of
   manual_runs = "manual:", -- a rule id; zset: unfinished manual runs, by their turn
   backfilling = "backfilling:", -- a rule id; hash: unfinished group -> the rule's position in it
 
   timetables = "timetables", -- hash: a stretch of a cron schedule -> its firings; a cache
   timetable_expiries = "timetables:expiries", -- zset: by when they are dropped
   wanted_timetables = "timetables:wanted", -- set: until a worker has computed them
+  refused_zones = "timetables:refused", -- set: zones that a worker lacks, until one has them
 
   -- Until 30 days after the group ends.
   groups = "groups", -- zset: group ids by when they began
   groups_with_status = "groups:", -- "running" or "paused"; set: group ids
+  stalled_groups = "groups:stalled", -- set: running groups that only wait for others
   ended_groups = "groups:ended", -- zset: group ids by when they ended
   -- Beside a group's hash: ":ranges" string; ":next" zset: backfills by their next run;
-  -- ":failed" and ":redo" zsets: entries; ":followers" zset: backfills that wait for others.
+  -- ":failed" and ":redo" zsets: entries; ":followers" zset: backfills that wait for others;
+  -- ":rules" set: the ids of its rules.
   group = "group:", -- an id; hash
 }
 

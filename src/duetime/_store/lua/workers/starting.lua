@@ -1,6 +1,7 @@
 --- What may still keep a job from starting, once it has been taken from its lane.
 local agenda = require("runtime.agenda")
 local finish = require("jobs.finish")
+local inputs = require("rules.inputs")
 local limits = require("flow.limits")
 local location = require("jobs.location")
 local records = require("jobs.records")
@@ -50,6 +51,9 @@ function starting.may_start(tx, worker, job)
   elseif job.run and agenda.is_due(tx) and runs.is_outdated(tx, job) then
     -- The agenda rewrites a changed rule's runs, and has not come to this one yet.
     requeueing.requeue(tx, job, { is_retrying = job.history.is_retrying })
+    return false
+  elseif job.run and job.run.needs and not inputs.begin_reading(tx, job) then
+    finish.job(tx, job, "cancelled")
     return false
   end
   local has_permit = not job.limit or job.history.lane_kind == "suspect"
