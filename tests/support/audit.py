@@ -257,9 +257,10 @@ class Audit:
             listed |= {run["job_id"] for run in state["live_runs"]}
         for name in self._under("group:"):
             if ":" not in name:
-                backfills = self._decoded(f"group:{name}")
-                head = backfills.pop("group")
-                runs = [run["job_id"] for each in backfills.values() for run in each["open_runs"]]
+                fields = dict(self._keys[f"group:{name}"])
+                head = decode(fields.pop("group"))
+                backfills = [unpack_all(packed, 2)[0] for packed in fields.values()]
+                runs = [run["job_id"] for each in backfills for run in each["open_runs"]]
                 assert head["open_runs"] == len(runs)
                 listed.update(runs)
         assert listed <= self._unfinished.keys(), "a rule or a group waits for a run that has ended"
@@ -299,5 +300,3 @@ class Audit:
             assert all(start < end for start, end, _ in spans)
             for before, after in pairwise(spans):
                 assert before[1] < after[0] or (before[1] == after[0] and before[2] != after[2])
-            for start, end, _ in self._spans(f"origins:{rule_id}"):
-                assert any(each[0] <= start and end <= each[1] for each in covered)

@@ -13,7 +13,7 @@ from duetime._store.exchange import Outcome
 from support.by_hand import HandWorker
 
 # What a real worker claims and reports in one exchange, at most.
-CLAIM, FAILURES = 250, 100
+CLAIM, FAILURES_OR_RUNS = 250, 100
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 PROBLEM = ("ValueError", "planned", "")
 
@@ -35,7 +35,9 @@ def drain(worker, verb=None):
     """Completes every job, or reports `verb` on it. Returns how many there were."""
     count = 0
     while worker.held or worker.exchange(CLAIM):
-        ids = list(worker.held)[: FAILURES if verb else CLAIM]
+        runs = (record.extras and record.extras.run for record in worker.held.values())
+        is_costly = verb or any(run and run.group_id for run in runs)
+        ids = list(worker.held)[: FAILURES_OR_RUNS if is_costly else CLAIM]
         outcomes = [Outcome(each, verb, PROBLEM if verb == "fail" else None) for each in ids]
         worker.exchange(CLAIM - len(worker.held) + len(ids), *([(), outcomes] if verb else [ids]))
         count += len(ids)

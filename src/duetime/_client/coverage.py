@@ -69,7 +69,7 @@ def known_since(rule: StoredRule) -> int:
     starts = chain(
         (span.start for span in (*coverage.covered.spans[:1], *_gap_spans(rule)[:1])),
         (run.window_start for run in coverage.open_runs),
-        (group.backfills[0].backfill.start for group in coverage.groups),
+        (group.backfills[0].plan.start for group in coverage.groups),
     )
     return min([fields.floor(rule.cursor), *starts])
 
@@ -108,14 +108,31 @@ def _recent_stretches(rule: StoredRule, plainly_covered: list[Range]) -> Iterato
             yield Stretch(*span, WindowStatus.COMPLETE, job_id=job_id)
 
 
+def _origins(coverage: StoredCoverage, covered: list[Range]) -> list[Stretch]:
+    """What backfills have covered. An unfinished one still holds its newest span itself."""
+    streaks = [
+        StoredSpan(streak.start, streak.end, group.id)
+        for group in coverage.groups
+        if (streak := group.backfills[0].backfill.streak)
+    ]
+    holes, newer = without([ALWAYS], covered), _ranges(streaks)
+    return [
+        Stretch(*part, WindowStatus.COMPLETE, None, span.value)
+        for spans, hidden in ((coverage.origins.spans, union(holes, newer)), (streaks, holes))
+        for span in spans
+        for part in without([(span.start, span.end)], hidden)
+    ]
+
+
 def timeline_of(rule: StoredRule, with_jobs: bool) -> Timeline:
     """Without jobs, live windows that are complete stay in one stretch."""
     coverage, gaps = _coverage(rule), _gap_spans(rule)
-    origins, complete = coverage.origins.spans, WindowStatus.COMPLETE
-    plainly_covered = without(_ranges(coverage.covered.spans), _ranges(origins))
+    covered, complete = _ranges(coverage.covered.spans), WindowStatus.COMPLETE
+    origins = _origins(coverage, covered)
+    plainly_covered = without(covered, union(each[:2] for each in origins))
     settled = [
         *(Stretch(*span, complete) for span in plainly_covered),
-        *(Stretch(span.start, span.end, complete, None, span.value) for span in origins),
+        *origins,
         *(
             Stretch(s.start, s.end, WindowStatus("missed" if _lacked(s) else s.value), explain(s))
             for s in gaps
@@ -124,7 +141,6 @@ def timeline_of(rule: StoredRule, with_jobs: bool) -> Timeline:
     with_ids = [*_failure_stretches(coverage, gaps)]
     with_ids += _recent_stretches(rule, plainly_covered) if with_jobs else ()
     queued, under_way = [], [*_open_stretches(coverage.open_runs, coverage.running, None)]
-    covered = _ranges(coverage.covered.spans) if coverage.groups else []
     for group in coverage.groups:
         [stored] = group.backfills
         for span in without(group.undecided(stored), covered):

@@ -110,7 +110,7 @@ class Group:
         )
 
     def _backfill_info(self, group: StoredGroup, stored: StoredBackfill) -> BackfillInfo:
-        backfill = stored.backfill
+        plan, backfill = stored.plan, stored.backfill
         counts = {
             EntryStatus.PENDING: 0,
             EntryStatus.RUNNING: len(stored.running),
@@ -120,15 +120,15 @@ class Group:
         }
         is_cancelled = group.head.status is GroupStatus.CANCELLED
         rest = EntryStatus.CANCELLED if is_cancelled else EntryStatus.PENDING
-        counts[rest] += backfill.total - sum(counts.values())
+        counts[rest] += plan.total - sum(counts.values())
         return BackfillInfo(
-            id=str(uuid.uuid5(uuid.UUID(self.id), backfill.rule)),
-            rule_id=backfill.rule,
-            start=to_datetime(backfill.start),
-            end=to_datetime(backfill.end),
-            total=backfill.total,
+            id=str(uuid.uuid5(uuid.UUID(self.id), plan.rule)),
+            rule_id=plan.rule,
+            start=to_datetime(plan.start),
+            end=to_datetime(plan.end),
+            total=plan.total,
             counts=counts,
-            left_out=span_of(backfill.left_out),
+            left_out=span_of(plan.left_out),
         )
 
     def _join(self, timeout: Duration | None) -> Operation[GroupInfo]:
@@ -144,7 +144,7 @@ class Group:
     def _schedules(self, rule_ids: Sequence[str] | None) -> Operation[dict[str, Schedule]]:
         wanted = None if rule_ids is None else [check_rule_id(each) for each in rule_ids]
         group = yield from read_group(self.id, "entries")
-        by_rule = {stored.backfill.rule: stored for stored in group.backfills}
+        by_rule = {stored.plan.rule: stored for stored in group.backfills}
         for rule_id in wanted or ():
             if rule_id not in by_rule:
                 raise NotFound(f"Group {self.id} does not backfill rule {rule_id!r}.")

@@ -9,33 +9,23 @@ from duetime._model.cron import Cron, Stretch
 from duetime._model.errors import InvalidInput
 from duetime._model.instants import format_local, to_datetime
 from duetime._model.records import Entry, EntryStatus, Span
-from duetime._model.rules import OpenRun
 from duetime._model.spans import Range
 from duetime._model.timing import Timing
 
 MOST_CRON_WINDOWS = 1_000_000
 
 
-class Backfill(Timing, kw_only=True, omit_defaults=True):
-    """One rule's part in a group, as lua/rules/cursors.lua moves it through its ranges."""
+class BackfillPlan(Timing, kw_only=True, omit_defaults=True):
+    """One rule's part in a group. Its ranges are a part of the group's."""
 
     rule: str
-    position: str = ""  # the server gives it
     start: int
     end: int
     total: int
-    left_out: Range | None = None
-    is_quiet: bool = False
     first_range: int
     ranges: int
-    entered: int
-    cursor: int
-    stop: int
-    redo: int
-    complete: int
-    failed: int
-    cancelled: int
-    open_runs: list[OpenRun]
+    left_out: Range | None = None
+    is_quiet: bool = False
 
 
 class Failure(NamedTuple):

@@ -2,15 +2,15 @@
 
 import struct
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from duetime._model.backfills import Backfill, EntryStates, Failure, Schedule, windows_of
+from duetime._model.backfills import BackfillPlan, EntryStates, Failure, Schedule, windows_of
 from duetime._model.errors import Conflict, InvalidInput, NotFound, ServerUnavailable, brief
 from duetime._model.planning import Planned
 from duetime._model.records import EntryStatus, GroupStatus, Mode
-from duetime._model.rules import RuleDefinition
+from duetime._model.rules import OpenRun, RuleDefinition
 from duetime._model.spans import NEVER, Range, common, union
 from duetime._store.commands import Answer, Change, Command
 from duetime._store.library import Access
@@ -20,8 +20,6 @@ from duetime._store.stored import pack
 Extent: TypeAlias = Literal["head", "backfills", "entries"]
 
 _RANGE = struct.Struct(">qq")
-_COUNTERS = ("entered", "cursor", "stop", "redo", "complete", "failed", "cancelled")
-_AT_FIRST: dict[str, Any] = {"open_runs": [], **dict.fromkeys(_COUNTERS, 0)}
 _BACKFILLS_PER_CALL, _RANGES_PER_CALL = 100, 10_000
 
 
@@ -71,10 +69,28 @@ class _Entries(msgspec.Struct):
         }
 
 
+class _Streak(msgspec.Struct, rename={"start": "from", "end": "to"}):
+    start: int
+    end: int
+
+
+class _Backfill(msgspec.Struct):
+    """lua/rules/groups.lua explains the fields."""
+
+    position: str
+    cursor: int
+    complete: int
+    failed: int
+    cancelled: int
+    open_runs: list[OpenRun]
+    streak: _Streak | None = None
+
+
 class StoredBackfill(msgspec.Struct):
     """`running` are the jobs that workers have. The rest is there if entries were asked for."""
 
-    backfill: Backfill
+    plan: BackfillPlan
+    backfill: _Backfill
     running: set[str]
     ranges: bytes = b""
     failed: _Entries = msgspec.field(default_factory=_Entries)
@@ -102,9 +118,8 @@ class StoredGroup(msgspec.Struct):
             },
             is_cancelled=self.head.status is GroupStatus.CANCELLED,
         )
-        return Schedule(
-            backfill.interval, windows_of(backfill, stored.all_ranges), backfill.left_out, states
-        )
+        plan = stored.plan
+        return Schedule(plan.interval, windows_of(plan, stored.all_ranges), plan.left_out, states)
 
     def undecided(self, stored: StoredBackfill) -> list[Range]:
         """The windows that the backfill has yet to finish."""
@@ -143,7 +158,7 @@ def _overlap(answer: Answer) -> Conflict:
 class _Part(NamedTuple):
     """As many of a new group's backfills as one call carries."""
 
-    backfills: list[Backfill]
+    backfills: list[BackfillPlan]
     ranges: list[Range]
 
 
@@ -155,7 +170,7 @@ def _parts(planned: Sequence[Planned]) -> Iterator[_Part]:
             part = _Part([], [])
         rule, ranges = each.rule, each.ranges
         part.backfills.append(
-            Backfill(
+            BackfillPlan(
                 rule=rule.id,
                 start=ranges[0][0] if ranges else each.asked_from,
                 end=ranges[-1][1] if ranges else each.asked_from,
@@ -164,7 +179,6 @@ def _parts(planned: Sequence[Planned]) -> Iterator[_Part]:
                 is_quiet=each.is_quiet,
                 first_range=first_range,
                 ranges=len(ranges),
-                **_AT_FIRST,
                 **rule.timing_fields(),
             )
         )

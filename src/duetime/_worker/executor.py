@@ -109,7 +109,7 @@ class Executor:
         self.unreported.outcomes += [Outcome(job_id, "decline") for job_id in job_ids]
 
     def take_report(self, is_claiming: bool) -> Report:
-        report = self.unreported.take(is_claiming)
+        report = self.unreported.take(is_claiming, bool(self._backfill_ids))
         if self._backfill_ids or self._aged_ids:
             self.uncap(report.completed)
             self.uncap(

@@ -6,7 +6,7 @@ from duetime._store.exchange import Outcome, Report
 from duetime._worker.tally import Tallies
 
 _COMPLETED_PER_REPORT = 500
-_OTHERS_PER_REPORT = 100
+_OTHERS_PER_REPORT = 100  # these cost the server more, and so does a backfill run
 _BYTES_PER_REPORT = 4 * 2**20
 
 
@@ -22,10 +22,11 @@ class Unreported:
         """The jobs that have ended. Each holds its slot until it is in a report."""
         return len(self.completed) + len(self.outcomes)
 
-    def take(self, is_claiming: bool) -> Report:
+    def take(self, is_claiming: bool, has_backfill_runs: bool) -> Report:
         """As much as one exchange should carry. The rest waits for the next."""
         completed, results = self.completed, self.results
-        count = min(len(completed), _COMPLETED_PER_REPORT)
+        most = _OTHERS_PER_REPORT if has_backfill_runs else _COMPLETED_PER_REPORT
+        count = min(len(completed), most)
         while count > 1 and sum(map(len, results[:count])) > _BYTES_PER_REPORT:
             count //= 2
         outcomes = self.outcomes[:_OTHERS_PER_REPORT]

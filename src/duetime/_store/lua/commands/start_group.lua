@@ -18,10 +18,10 @@ local SENDING_TIMEOUT = 60 * 1000
 ---@class StartRequest
 ---@field group_id string
 ---@field head? GroupHead In the first request.
----@field backfills Backfill[]
+---@field backfills Plan[]
 ---@field is_last boolean
 
----@param backfills Backfill[]
+---@param backfills Plan[]
 ---@return Answer? refusal
 local function check(tx, backfills, ranges, new_rules)
   local at = 1
@@ -37,11 +37,9 @@ local function check(tx, backfills, ranges, new_rules)
 end
 
 ---@param group Group
----@param backfill Backfill
-local function add_backfill(tx, group, backfill)
-  group.head.size = group.head.size + 1
-  backfill.position = groups.position(group.head.size)
-  group.backfills[backfill.position] = backfill
+---@param plan Plan
+local function add_backfill(tx, group, plan)
+  local backfill = groups.add_backfill(group, plan)
   call("SADD", group.key .. ":rules", backfill.rule)
   passes.register(tx, group, backfill)
   cursors.enter_range(group, backfill)
@@ -76,8 +74,8 @@ return function(tx, request, blobs)
   end
   group = group or groups.add(tx, id, request.head)
   call("APPEND", group.key .. ":ranges", ranges)
-  for _, backfill in ipairs(request.backfills) do
-    add_backfill(tx, group, backfill)
+  for _, plan in ipairs(request.backfills) do
+    add_backfill(tx, group, plan)
   end
   group.head.status, group.head.created_at = "starting", tx.now
   agenda.schedule(tx, timeout, not request.is_last and tx.now + SENDING_TIMEOUT or nil)

@@ -67,7 +67,7 @@ function finish.enqueue_on_failure(tx, job)
   local route = declared and cmsgpack.unpack(declared).on_failure
   if route then
     local arguments = packing.array({ packing.NIL, cmsgpack.pack(job.id) })
-    location.add(tx, records.create(tx, records.pack(tx.now, nil, route, arguments)))
+    location.add(tx, records.create(tx, tx.now, nil, route, arguments))
   end
 end
 

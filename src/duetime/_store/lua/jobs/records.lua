@@ -217,11 +217,26 @@ function records.new(id, record)
   return job
 end
 
---- The same, for a job that a script makes.
+--- The same, for a job that a script makes. It has no limit.
 ---@param tx Transaction
----@param record string
-function records.create(tx, record)
-  return records.new(records.id(transaction.reserve_numbers(tx, 1)), record)
+---@param extras? Extras
+---@param route Route
+---@param arguments string Packed.
+---@param run? Run The one in `extras`.
+---@return Job
+function records.create(tx, due, extras, route, arguments, run)
+  return {
+    id = records.id(transaction.reserve_numbers(tx, 1)),
+    record = records.pack(due, extras, route, arguments),
+    extras = extras or NO_EXTRAS,
+    priority = route.priority,
+    queue = route.queue,
+    task = route.task,
+    run = run,
+    location = nil,
+    attempts = 0,
+    history = { due = due, failures = 0, crashes = 0 },
+  }
 end
 
 --- Reads many jobs without parsing them. What is missing is false.

@@ -104,7 +104,10 @@ function coverage_1.of_backfill(tx, group, backfill, place)
     local exception = next_exception(group, backfill, from)
     if exception and exception.window_end > to then exception = nil end
     local complete_until = exception and exception.window_start or to
-    if from < complete_until then coverage.cover(tx, rule.id, from, complete_until, group.id) end
+    if from < complete_until then
+      coverage.cover(tx, rule.id, from, complete_until)
+      coverage.set_origin(tx, rule.id, from, complete_until, group.id)
+    end
     if exception and exception.status == "failed" then
       coverage.add_gap(tx, rule.id, exception.window_start, exception.window_end, "failed")
     end

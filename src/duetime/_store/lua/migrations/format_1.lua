@@ -204,7 +204,25 @@ local function convert_rule(tx, id, packed)
   return transaction.spend(tx) and not state.out
 end
 
+-- stylua: ignore
+local PLAN = {
+  "rule", "start", "end", "total", "first_range", "ranges",
+  "interval", "every", "cron", "tz", "page_span",
+}
+
+--- Format 1 has a backfill's plan in one map with the rest.
+local function split_off_plan(group, position)
+  local plan_at, backfill = cmsgpack.unpack_one(call("HGET", group.key, position))
+  if plan_at ~= -1 then return end
+  local plan = {}
+  for _, name in ipairs(PLAN) do
+    plan[name], backfill[name] = backfill[name], nil
+  end
+  call("HSET", group.key, position, cmsgpack.pack(backfill, plan))
+end
+
 local function convert_backfill(tx, group, position, place)
+  split_off_plan(group, position)
   local backfill = groups.backfill(tx, group, position) --[[@as table]]
   backfill.open_runs = backfill.open_runs or {}
   while backfill.out and #backfill.out > 0 do

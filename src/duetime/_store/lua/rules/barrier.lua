@@ -118,7 +118,8 @@ local function run_if_supplied(tx, group, backfill, rule, from, to)
   if not needs then return timetables.wait(tx, group.item) or "stops" end
   transaction.spend(tx, #needs)
   local supplier, lacking = waiting.find_supplier(tx, group, needs)
-  if supplier and not rules.state(tx, rule).cycle then
+  local is_on_cycle = supplier and supplier.backfill.reach and rules.state(tx, rule).cycle
+  if supplier and not is_on_cycle then
     waiting.begin(tx, group, backfill, to, supplier)
     return "waits"
   end
@@ -218,6 +219,33 @@ local function record_unfinished(tx, group, backfill, job)
   end
 end
 
+--- Writes the backfill's streak into its rule's origins.
+---@param tx Transaction
+---@param group Group
+---@param backfill Backfill
+function barrier.end_streak(tx, group, backfill)
+  local streak = backfill.streak
+  if streak and rules.get(tx, backfill.rule) then
+    coverage.set_origin(tx, backfill.rule, streak.from, streak.to, group.id)
+  end
+  backfill.streak = nil
+end
+
+--- Windows mostly succeed in order, so many share one write of their origin.
+---@param backfill Backfill
+local function extend_streak(tx, group, backfill, from, to)
+  local streak = backfill.streak
+  if streak and (streak.to == from or streak.from == to) then
+    streak.from, streak.to = math.min(streak.from, from), math.max(streak.to, to)
+  else
+    barrier.end_streak(tx, group, backfill)
+    backfill.streak = { from = from, to = to }
+  end
+  if not (cursors.has_more(backfill) and groups.is_open(group)) then
+    barrier.end_streak(tx, group, backfill)
+  end
+end
+
 --- For a run of a backfill.
 ---@param tx Transaction
 ---@param job Job
@@ -230,6 +258,7 @@ function barrier.run_ended(tx, job)
   head.open_runs = head.open_runs - 1
   if job.location == "complete" then
     backfill.complete = backfill.complete + 1
+    extend_streak(tx, group, backfill, run.window_start, run.window_end)
   else
     record_unfinished(tx, group, backfill, job)
   end

@@ -69,14 +69,19 @@ end
 
 --- Returns whether the rule has gaps or readers. Most have neither, and cost no more.
 ---@param tx Transaction
----@param group_id? string|false The backfill that has covered it.
-function coverage.cover(tx, rule_id, from, to, group_id)
+function coverage.cover(tx, rule_id, from, to)
   local keys = tx.keys
   spans.put(keys.covered .. rule_id, from, to, true)
-  if group_id then spans.put(keys.origins .. rule_id, from, to, group_id) end
   if call("EXISTS", keys.gaps .. rule_id, keys.readers .. rule_id) == 0 then return false end
   if gaps.cut(tx, rule_id, from, to) then agenda.soon(tx, rules.item(rule_id)) end
   return true
+end
+
+--- Notes which backfill has covered the span. Nil is for a run outside backfills.
+---@param tx Transaction
+---@param group_id? string
+function coverage.set_origin(tx, rule_id, from, to, group_id)
+  spans.put(tx.keys.origins .. rule_id, from, to, group_id)
 end
 
 --- Makes a gap of the whole span, whatever it was.
@@ -86,7 +91,7 @@ function coverage.revoke(tx, rule_id, from, to, reason)
   local keys = tx.keys
   if spans.first_within(keys.covered .. rule_id, from, to) then
     spans.put(keys.covered .. rule_id, from, to, nil)
-    spans.put(keys.origins .. rule_id, from, to, nil)
+    coverage.set_origin(tx, rule_id, from, to, nil)
     note_change(tx, rule_id, from, to)
   end
   gaps.put(tx, rule_id, from, to, reason)
@@ -97,7 +102,7 @@ local function record_success(tx, run, is_stale)
   local id, from, to = run.rule_id, run.window_start, run.window_end
   if is_stale then
     coverage.revoke(tx, id, from, to, "stale")
-  elseif not coverage.cover(tx, id, from, to, run.group_id) then
+  elseif not coverage.cover(tx, id, from, to) then
     return
   end
   call("HDEL", tx.keys.failing_rules, id)

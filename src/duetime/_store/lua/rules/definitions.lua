@@ -180,9 +180,10 @@ function definitions.delete(tx, rule)
   for at = #live_runs, 1, -1 do
     if live_runs[at] and not cancel_if_queued(tx, live_runs[at].job_id) then return false end
   end
+  local cycle = rules.state(tx, rule).cycle
   rules.erase(tx, rule)
   coverage.erase(tx, rule.id)
-  cycles.mark(tx, rule.id, rules.state(tx, rule).cycle)
+  cycles.mark(tx, rule.id, cycle)
   rules.tell_followers(tx, rule.id)
   agenda.schedule(tx, definitions.owner_item(rule.id), nil)
   return true

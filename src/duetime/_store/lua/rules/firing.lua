@@ -209,6 +209,9 @@ function firing.run_ended(tx, job)
   if not (rule and state and (was_live or manual.remove(tx, rule, job.id))) then return end
   rules.tend_soon(tx, rule.id)
   if was_live then manual.give_turn(tx, rule) end
+  if job.location == "complete" and not was_live then
+    coverage.set_origin(tx, rule.id, run.window_start, run.window_end, nil)
+  end
   if was_live and job.history.lacks then
     leave_for_later(tx, rule, run.window_start, run.window_end, job.history.lacks)
     inputs.recheck(tx, rule, run.window_start, run.window_end)

@@ -4,6 +4,7 @@
 local agenda = require("runtime.agenda")
 local batches = require("runtime.batches")
 local collections = require("runtime.collections")
+local packing = require("runtime.packing")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -39,21 +40,25 @@ local BYTES_PER_STEP, RANGES_PER_STEP = 1000, 25
 ---@field waits_for? {rule_id: string, group_id: string} If it can do nothing until then.
 ---@field moved_on? table<string, true> Positions whose followers are to be offered again.
 
----@class Backfill: Timing
+---@class Plan: Timing The part of a backfill that never changes. It is stored after the rest.
 ---@field rule string
----@field position string
 ---@field is_quiet? boolean
 ---@field first_range integer
 ---@field ranges integer
+---@field total integer
+---@field packed_plan string
+
+---@class Backfill: Plan
+---@field position string
 ---@field entered integer How many of its ranges the cursor has entered.
 ---@field cursor integer
 ---@field stop integer Where the cursor's range ends.
----@field total integer
 ---@field redo integer
 ---@field complete integer
 ---@field failed integer
 ---@field cancelled integer
 ---@field open_runs OpenRun[] Oldest job first.
+---@field streak? Span What it has covered last, which is not among the rule's origins yet.
 ---@field has_followers? boolean
 ---@field reach? integer While its next window waits: see rules.waiting.
 ---@field waits_for? {rule_id: string, group_id: string} If that is for another group.
@@ -68,7 +73,13 @@ local BYTES_PER_STEP, RANGES_PER_STEP = 1000, 25
 local function save(tx, loaded)
   for _, group in pairs(loaded) do
     for position, backfill in pairs(group.backfills) do
-      batches.write(tx, "HSET", group.key, position, cmsgpack.pack(backfill))
+      batches.write(
+        tx,
+        "HSET",
+        group.key,
+        position,
+        cmsgpack.pack(backfill) .. backfill.packed_plan
+      )
     end
     batches.write(tx, "HSET", group.key, "group", cmsgpack.pack(group.head))
     batches.flush(tx, group.key)
@@ -99,6 +110,34 @@ end
 ---@param number integer
 function groups.position(number) return string.format("%05d", number) end
 
+--- The metatable that gives a backfill the fields of its plan.
+local inheriting = packing.remembering(function(packed)
+  local plan = cmsgpack.unpack(packed)
+  plan.packed_plan = packed
+  return { __index = plan }
+end)
+
+--- Adds a backfill that has not begun, at the group's next position.
+---@param group Group
+---@param plan Plan
+---@return Backfill
+function groups.add_backfill(group, plan)
+  group.head.size = group.head.size + 1
+  local backfill = {
+    position = groups.position(group.head.size),
+    entered = 0,
+    cursor = 0,
+    stop = 0,
+    redo = 0,
+    complete = 0,
+    failed = 0,
+    cancelled = 0,
+    open_runs = {},
+  }
+  group.backfills[backfill.position] = setmetatable(backfill, inheriting(cmsgpack.pack(plan)))
+  return backfill
+end
+
 ---@param tx Transaction
 ---@param group Group
 ---@param position string
@@ -106,7 +145,8 @@ function groups.position(number) return string.format("%05d", number) end
 function groups.backfill(tx, group, position)
   if not group.backfills[position] then
     local packed = call("HGET", group.key, position)
-    group.backfills[position] = cmsgpack.unpack(packed)
+    local plan_at, backfill = cmsgpack.unpack_one(packed)
+    group.backfills[position] = setmetatable(backfill, inheriting(string.sub(packed, plan_at + 1)))
     transaction.spend(tx, #packed / BYTES_PER_STEP)
   end
   return group.backfills[position]

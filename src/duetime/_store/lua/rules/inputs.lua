@@ -137,10 +137,8 @@ end
 ---@param rule Rule
 function inputs.recheck(tx, rule, from, to)
   from, to = from or -spans.NEVER, to or spans.NEVER
-  local state = rules.state(tx, rule)
-  if not (state.has_lacked_input and spans.first_within(tx.keys.gaps .. rule.id, from, to)) then
-    return
-  end
+  local state = spans.first_within(tx.keys.gaps .. rule.id, from, to) and rules.state(tx, rule)
+  if not (state and state.has_lacked_input) then return end
   local span = state.recheck or { from = from, to = to }
   state.recheck = { from = math.min(span.from, from), to = math.max(span.to, to) }
   rules.tend_soon(tx, rule.id)

@@ -65,8 +65,7 @@ end
 ---@param rule Rule
 local function enqueue_on_late(tx, rule, from, to)
   local extras = { late_run = records.stored_run(runs.of_window(rule, from, to)) }
-  local record = records.pack(tx.now, extras, rule.on_late, packing.array({ packing.NIL }))
-  location.add(tx, records.create(tx, record))
+  location.add(tx, records.create(tx, tx.now, extras, rule.on_late, packing.array({ packing.NIL })))
 end
 
 --- Looks at the windows whose deadline has passed. An outage lasts for as long as each late window

@@ -97,6 +97,7 @@ end
 
 function steps.close(tx, group, backfill)
   call("HDEL", tx.keys.backfilling .. backfill.rule, group.id)
+  barrier.end_streak(tx, group, backfill)
   -- What has left its windows to this group, or has waited for them, looks again.
   local rule = backfill.complete < backfill.total and rules.get(tx, backfill.rule)
   if rule then

@@ -31,12 +31,15 @@ end
 ---@param backfill Backfill
 function progress.of_backfill(tx, group, backfill, with_entries)
   local found = { backfill = backfill, running = progress.running_of(tx, backfill.open_runs) }
-  if not with_entries then return cmsgpack.pack(found) end
-  local position, has_failed = backfill.position, backfill.failed + backfill.cancelled > 0
-  found.failed = has_failed and entries.some(tx, group, ":failed", position) or nil
-  found.redo = backfill.redo > 0 and entries.some(tx, group, ":redo", position) or nil
-  transaction.spend(tx, backfill.ranges / RANGES_PER_STEP)
-  return packing.map(found, { ranges = packing.binary(groups.ranges(group, backfill)) })
+  local packed = { plan = backfill.packed_plan }
+  if with_entries then
+    local position, has_failed = backfill.position, backfill.failed + backfill.cancelled > 0
+    found.failed = has_failed and entries.some(tx, group, ":failed", position) or nil
+    found.redo = backfill.redo > 0 and entries.some(tx, group, ":redo", position) or nil
+    packed.ranges = packing.binary(groups.ranges(group, backfill))
+    transaction.spend(tx, backfill.ranges / RANGES_PER_STEP)
+  end
+  return packing.map(found, packed)
 end
 
 return progress

@@ -8,7 +8,7 @@ local rules = {}
 
 local BYTES_PER_STEP = 1000
 
----@class Rule: Timing, Route
+---@class Rule: Timing, Route It never changes. Its state does: see `rules.state`.
 ---@field id string
 ---@field expires? integer
 ---@field delay integer
@@ -25,8 +25,6 @@ local BYTES_PER_STEP = 1000
 ---@field tags? string[]
 ---@field packed string The whole definition: an array of these fields and the params.
 ---@field params string Packed.
----@field state? RuleState Use `rules.state`.
----@field stored_state? string
 
 ---@class OpenRun A run that is a job now.
 ---@field job_id string
@@ -59,24 +57,26 @@ local BYTES_PER_STEP = 1000
 ---@field is_dormant? boolean A client stored it from its own code, and no worker has declared it.
 
 local function save(tx, loaded)
-  for id, rule in pairs(loaded) do
-    local packed = rule and rule.state and cmsgpack.pack(rule.state)
-    if packed and packed ~= rule.stored_state then call("HSET", tx.keys.rule_states, id, packed) end
+  for id, entry in pairs(loaded) do
+    local packed = cmsgpack.pack(entry.state)
+    if packed ~= entry.stored then call("HSET", tx.keys.rule_states, id, packed) end
   end
 end
 
-local function loaded_by(tx) return transaction.cache(tx, "rules", save) end
+local function loaded_by(tx) return transaction.cache(tx, "rules") end
+
+---@return table<string, {state: RuleState, stored?: string}>
+local function states_of(tx) return transaction.cache(tx, "rule_states", save) end
 
 ---@param id string
 function rules.item(id) return agenda.item("rule", id) end
 
----@param packed string
----@return Rule
-function rules.parse(packed)
+---@type fun(packed: string): Rule
+rules.parse = packing.remembering(function(packed)
   local params_at, rule = cmsgpack.unpack_one(packed, #packing.array_head(2))
   rule.packed, rule.params = packed, string.sub(packed, params_at + 1)
   return rule
-end
+end)
 
 ---@param tx Transaction
 ---@param id string
@@ -95,12 +95,13 @@ end
 ---@param rule Rule
 ---@return RuleState
 function rules.state(tx, rule)
-  if not rule.state then
-    rule.stored_state = call("HGET", tx.keys.rule_states, rule.id)
-    rule.state = cmsgpack.unpack(rule.stored_state)
-    transaction.spend(tx, #rule.stored_state / BYTES_PER_STEP)
+  local states = states_of(tx)
+  if not states[rule.id] then
+    local stored = call("HGET", tx.keys.rule_states, rule.id)
+    states[rule.id] = { state = cmsgpack.unpack(stored), stored = stored }
+    transaction.spend(tx, #stored / BYTES_PER_STEP)
   end
-  return rule.state
+  return states[rule.id].state
 end
 
 ---@param tx Transaction
@@ -160,11 +161,11 @@ end
 function rules.store(tx, new)
   local old = rules.get(tx, new.id)
   if old then
-    new.state, new.stored_state = rules.state(tx, old), old.stored_state
     unlist(tx, old)
   else
     transaction.stamp_format(tx)
-    new.state = { cursor = tx.now, created_at = tx.now, live_runs = {}, recent = {} }
+    local state = { cursor = tx.now, created_at = tx.now, live_runs = {}, recent = {} }
+    states_of(tx)[new.id] = { state = state }
   end
   rules.list(tx, new)
   loaded_by(tx)[new.id] = new
@@ -174,7 +175,7 @@ end
 ---@param tx Transaction
 ---@param rule Rule
 function rules.erase(tx, rule)
-  loaded_by(tx)[rule.id] = false
+  loaded_by(tx)[rule.id], states_of(tx)[rule.id] = false, nil
   call("HDEL", tx.keys.rules, rule.id)
   call("HDEL", tx.keys.rule_states, rule.id)
   call("ZREM", tx.keys.late_rules, rule.id)

@@ -9,9 +9,12 @@ local ERROR_BYTES = 500
 
 ---@param rule Rule
 ---@param run Run
+local function extras_of(rule, run)
+  return { run = records.stored_run(run), expires = not run.group_id and rule.expires or nil }
+end
+
 local function pack(rule, run, due)
-  local expires = not run.group_id and rule.expires or nil
-  return records.pack(due, { run = records.stored_run(run), expires = expires }, rule, rule.params)
+  return records.pack(due, extras_of(rule, run), rule, rule.params)
 end
 
 --- The caller adds the job to its location.
@@ -19,7 +22,9 @@ end
 ---@param rule Rule
 ---@param run Run
 ---@param due integer
-function runs.create(tx, rule, run, due) return records.create(tx, pack(rule, run, due)) end
+function runs.create(tx, rule, run, due)
+  return records.create(tx, due, extras_of(rule, run), rule, rule.params, run)
+end
 
 --- A window of the rule that is not part of a backfill.
 ---@param rule Rule

@@ -1,5 +1,6 @@
 --- A sorted set that gives a value to spans of time. Spans never overlap, and neighbours with one
 --- value merge. A member packs its span's start and value, and its score is the span's end.
+local collections = require("runtime.collections")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -12,14 +13,24 @@ local READ_BATCH, READS_PER_STEP = 500, 10
 ---@field to integer
 ---@field value? any
 
+---@return Span?
+local function parse(member, score)
+  if not member then return nil end
+  local from, value = cmsgpack.unpack(member)
+  return { from = from, to = score + 0, value = value }
+end
+
+--- The members and scores, in turn, of the first `count` spans that end after `at`.
+local function read(key, at, count)
+  return call("ZRANGEBYSCORE", key, at + 1, "+inf", "WITHSCORES", "LIMIT", "0", count)
+end
+
 --- The first `count` spans that end after `at`.
 ---@return Span[]
 function spans.after(key, at, count)
-  local found = call("ZRANGEBYSCORE", key, at + 1, "+inf", "WITHSCORES", "LIMIT", "0", count)
   local parsed = {}
-  for i = 1, #found / 2 do
-    local from, value = cmsgpack.unpack(found[2 * i - 1])
-    parsed[i] = { from = from, to = found[2 * i] + 0, value = value }
+  for member, score in collections.pairs(read(key, at, count)) do
+    parsed[#parsed + 1] = parse(member, score)
   end
   return parsed
 end
@@ -27,15 +38,12 @@ end
 --- The first span that overlaps from..to.
 ---@return Span?
 function spans.first_within(key, from, to)
-  local span = unpack(spans.after(key, from, "1"))
+  local span = parse(unpack(read(key, from, "1")))
   return span and span.from < to and span or nil
 end
 
 ---@return Span?
-function spans.last(key)
-  local _, score = unpack(call("ZRANGE", key, "-1", "-1", "WITHSCORES"))
-  return score and (unpack(spans.after(key, score - 1, "1")))
-end
+function spans.last(key) return parse(unpack(call("ZRANGE", key, "-1", "-1", "WITHSCORES"))) end
 
 ---@class SomeSpans
 ---@field spans Span[]
@@ -56,11 +64,12 @@ local function add(key, from, to, value) call("ZADD", key, to, cmsgpack.pack(fro
 
 --- Gives from..to this value. Nil cuts it out.
 function spans.put(key, from, to, value)
-  local left, second = unpack(spans.after(key, from - 1, "2"))
+  local member, score, second, its_score = unpack(read(key, from - 1, "2"))
+  local left = parse(member, score)
   local inner = left
-  if left and left.to == from then inner = second end
+  if left and left.to == from then inner = parse(second, its_score) end
   if inner and inner.from <= to then
-    local following = inner.to > to and inner or unpack(spans.after(key, to, "1"))
+    local following = inner.to > to and inner or parse(unpack(read(key, to, "1")))
     local right = following and following.from <= to and following
     call("ZREMRANGEBYSCORE", key, from + 1, right and right.to or to)
     if inner.from < from then add(key, inner.from, from, inner.value) end

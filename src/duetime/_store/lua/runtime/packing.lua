@@ -2,6 +2,7 @@
 local packing = { NIL = "\192" }
 
 local FIXED_ARRAY, ARRAY, MAP, BINARY = 0x90, 0xdd, 0xdf, 0xc6
+local REMEMBERED_BYTES = 50 * 1000 -- more would lengthen each pass of the collector
 
 --- The byte that begins an array of up to 15 values.
 ---@param length integer
@@ -26,5 +27,22 @@ end
 --- `cmsgpack` would pack these bytes as text.
 ---@param bytes string
 function packing.binary(bytes) return struct.pack(">BI4", BINARY, #bytes) .. bytes end
+
+--- Makes `parse` remember its results from call to call. Nobody may change them.
+---@generic T
+---@param parse fun(packed: string): T
+---@return fun(packed: string): T
+function packing.remembering(parse)
+  local parsed, bytes = {}, 0
+  return function(packed)
+    if not parsed[packed] then
+      if bytes > REMEMBERED_BYTES then
+        parsed, bytes = {}, 0
+      end
+      parsed[packed], bytes = parse(packed), bytes + #packed
+    end
+    return parsed[packed]
+  end
+end
 
 return packing

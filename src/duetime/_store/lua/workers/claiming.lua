@@ -8,6 +8,7 @@ local view = require("workers.view")
 local claiming = {}
 
 local LANES_PER_ROUND = 8 -- equal lanes share a claim; more would make their batches tiny
+local MOST_BACKFILL_RUNS = 100 -- each costs several commands, so more would make a long script
 
 ---@class Room What a worker can still take in this exchange.
 ---@field worker Worker
@@ -95,6 +96,7 @@ end
 ---@return boolean? has_suspects
 function claiming.claim(tx, room)
   local found = view.of(tx, room.worker)
+  if room.backfill > MOST_BACKFILL_RUNS then room.backfill = MOST_BACKFILL_RUNS end
   if #found > 1 then
     claim_from_many(tx, room, found)
   elseif found[1] then
