@@ -7,6 +7,9 @@ NEWEST := .venv-newest
 PYENV_BINS := $$(printf '%s:' "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin)
 UV := PATH="$(PYENV_BINS)$$PATH" "$(BIN)/uv"
 
+# The tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: test test-newest lint demo bench chaos soak test-servers clean
 
 test: lint $(NEWEST)/installed

@@ -99,14 +99,14 @@ def recovery(peer: Peer, settings: Settings) -> Figures:
                 )
 
             cell.start_worker(1)
-            victim = cell.worker
+            first_worker = cell.worker
             cell.produce("paced", count=1, rate=1, warm=True, task="hold")
             wait_for(starts, 10)
             cell.start_worker(1)
             time.sleep(2 + 2.5 * random.random())  # any phase of the heartbeat
             killed_at = time.time()
             if victim == "worker":
-                victim.kill()
+                first_worker.kill()
             with suppress(ProcessLookupError):
                 os.kill(int(starts()[0][1]), signal.SIGKILL)
             if not wait_for(lambda: len(starts()) > 1, 120):

@@ -7,13 +7,26 @@ def test_rules_are_made_changed_and_controlled_by_tag(app, cli, clock):
     put = "rule put daily --task t --cron @daily --tz Europe/Berlin --tag eu --deadline 2h"
     upstream = "--after load --after rates --back load=6d --no-later rates"
     made = cli(*put.split(), *upstream.split(), "--params", '{"n": 1}')
-    assert made.stdout == "Rule daily is active: no worker has declared its task 't'.\n"
+    assert made.stdout.startswith(
+        "Saved. Rule daily is active: it runs after 'load', and there is no"
+    )
     shown = cli("rule", "show", "daily").stdout
     assert "load and 6d back, rates (no later window)" in shown
 
-    changed = cli("rule", "update", "daily", "--no-live", "--remove", "deadline", "--json")
+    changed = cli(
+        "rule",
+        "update",
+        "daily",
+        "--back",
+        "rates=1d",
+        "--no-live",
+        "--remove",
+        "deadline",
+        "--json",
+    )
     info = json.loads(changed.stdout)
     assert [info[name] for name in ("live", "deadline", "params")] == [False, None, {"n": 1}]
+    assert [(u["back"], u["overlap"]) for u in info["upstream"]] == [(518400, True), (86400, False)]
     assert cli("rule", "pause", "--tag", "eu").stdout == "Paused 1 rule.\n"
     assert "No rule matches" in cli("rule", "list", "--health", "late").stdout
     for bad in ("rule delete", "rule put r --every 1h", "rule update daily --back lod=1d"):

@@ -25,7 +25,7 @@ def test_a_misspelt_upstream_rule_is_pointed_out(app, cli, caplog):
     app.rule(every="1d", id="load")(receipt_of := lambda: None)
     app.rule(every="1d", id="summary", name="summary", after=["laod"])(receipt_of)
     app.worker().run(until_idle=True)
-    assert "Rule 'summary' runs after 'laod', which is no live rule" in caplog.text
+    assert "Rule 'summary' does not run" in caplog.text
     assert "Did you mean 'load'?" in caplog.text
     assert "runs after 'laod'" in cli("rule", "list").stdout
     assert "Did you mean 'load'?" in cli("rule", "show", "laod").stderr

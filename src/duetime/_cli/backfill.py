@@ -36,7 +36,12 @@ def start(
     start: Annotated[
         str | None, Option(metavar="TIME", help="A date, or a time with a zone.")
     ] = None,
-    end: Annotated[str | None, Option(metavar="TIME", help="Without it, one window runs.")] = None,
+    end: Annotated[
+        str | None,
+        Option(
+            metavar="TIME", help="The first instant that is not covered. By default, one window."
+        ),
+    ] = None,
     mode: Mode = "independent",
     on_error: OnError = None,
     concurrency: Annotated[int, Option(metavar="N", help="Runs of each rule at once.")] = 1,
@@ -177,5 +182,8 @@ def _read(file: FileBinaryRead) -> Any:
 def _see_through(app: App, group: Group, wait: bool, as_json: bool) -> None:
     if wait:
         follow(app, group)
-    if print_group(app, group, as_json).status not in (GroupStatus.RUNNING, GroupStatus.COMPLETE):
+    status = print_group(app, group, as_json).status
+    if status is GroupStatus.COMPLETE and not as_json and app.stats.totals().rules_with_gaps:
+        print("  Some rules have gaps or stale windows: see `duetime rule list --health gaps`.")
+    if status not in (GroupStatus.RUNNING, GroupStatus.COMPLETE):
         raise Exit(WORK_FAILED)

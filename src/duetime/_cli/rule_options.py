@@ -1,11 +1,12 @@
 """`duetime rule put` and `duetime rule update`, which take the same options."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from duetime import App, InvalidInput
+from duetime import App, InvalidInput, Upstream
 from duetime._cli.options import AsJson, Namespace, Url
 from duetime._cli.output import report
 from duetime._model.errors import brief
@@ -20,8 +21,14 @@ def _one(metavar: str, meaning: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=meaning)
 
 
-def _upstream(after: list[str] | None, back: list[str], no_overlap: list[str]) -> object:
-    given: dict[str, dict[str, object]] = {each: {"rule_id": each} for each in after or ()}
+def _upstream(
+    after: list[str] | None, back: list[str], no_overlap: list[str], before: list[Upstream]
+) -> object:
+    """A rule that was in `after` before keeps its options."""
+    if not (after or back or no_overlap):
+        return None
+    known = {each.rule_id: asdict(each) for each in before}
+    given = {each: known.get(each, {"rule_id": each}) for each in after or known}
     options: list[tuple[str, str, object]] = [(each, "overlap", False) for each in no_overlap]
     options += [(each.rpartition("=")[0], "back", each.rpartition("=")[2]) for each in back]
     for rule_id, name, value in options:
@@ -30,7 +37,7 @@ def _upstream(after: list[str] | None, back: list[str], no_overlap: list[str]) -
                 f"{brief(rule_id)} is in no --after. Write it as in --after daily --back daily=6d."
             )
         given[rule_id][name] = value
-    return [*given.values()] or None
+    return [*given.values()]
 
 
 def defining(is_update: bool) -> Callable[..., None]:
@@ -70,6 +77,8 @@ def defining(is_update: bool) -> Callable[..., None]:
         namespace: Namespace = None,
         as_json: AsJson = False,
     ) -> None:
+        rules = App(url, namespace=namespace).rules
+        before = rules.get(rule_id).info().upstream if is_update else []
         given: dict[str, Any] = {
             "task": task,
             "params": None if params is None else parse_json(params, "--params"),
@@ -90,12 +99,11 @@ def defining(is_update: bool) -> Callable[..., None]:
             "queue": queue,
             "priority": priority,
             "expires": expires,
-            "after": _upstream(after, back or [], no_later or []),
+            "after": _upstream(after, back or [], no_later or [], before),
         }
         options = {name: value for name, value in given.items() if value is not None}
         for name in remove or ():
             options[check_choice(name, "--remove", _REMOVABLE).replace("-", "_")] = None
-        rules = App(url, namespace=namespace).rules
         if is_update:
             (rule := rules.get(rule_id)).update(**options)
         elif task:
@@ -104,6 +112,6 @@ def defining(is_update: bool) -> Callable[..., None]:
             raise InvalidInput("Give the --task that the rule calls.")
         info = rule.info()
         reason = f": {info.reason}" if info.reason else ""
-        report(as_json, info, f"Rule {rule_id} is {info.status}{printable(reason)}.")
+        report(as_json, info, f"Saved. Rule {rule_id} is {info.status}{printable(reason)}.")
 
     return define

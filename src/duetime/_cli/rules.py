@@ -154,7 +154,9 @@ def mark_done(
     """Count a span as covered, with no run."""
     rule = App(url, namespace=namespace).rules.get(rule_id)
     rule.mark_done(start, end)
-    report(as_json, rule.info(), f"Rule {rule_id} covers {cell(start)} to {cell(end)} now.")
+    report(as_json, rule.info(), f"Marked as done in rule {rule_id}.")
+    if not as_json:
+        print_strip(rule, rule.coverage(start, end), rule.info().tz)
 
 
 @cli.command()
@@ -196,7 +198,9 @@ def _changing(verb: str) -> Callable[..., None]:
 
 
 cli.command("put", help="Make a rule, or replace all its options.")(defining(is_update=False))
-cli.command("update", help="Change some options, and keep the rest.")(defining(is_update=True))
+cli.command("update", help="Change some options. A list that you give replaces the old one.")(
+    defining(is_update=True)
+)
 cli.command("pause", help="Stop rules from firing.")(_changing("pause"))
 cli.command("resume", help="Let rules fire again, from their next window.")(_changing("resume"))
 cli.command("delete", help="Delete rules that no running worker declares.")(_changing("delete"))

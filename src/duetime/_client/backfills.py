@@ -15,7 +15,7 @@ from duetime._model.names import check_choice, check_flag, check_integer, check_
 from duetime._model.planning import BackfillRequest, Choices, Planned, Requests
 from duetime._model.records import GroupInfo, Mode
 from duetime._model.rules import RuleDefinition, check_rule_id
-from duetime._model.widening import Graph
+from duetime._model.widening import Graph, absent_upstream
 from duetime._store import backfills, rules
 from duetime._store.backfills import GroupHead
 from duetime._store.requests import Operation, Page
@@ -178,6 +178,9 @@ class Backfills:
             standings = plannable(standings)
         elif missing := [each for each in named if each not in standings]:
             raise rules.no_rule(missing[0])
+        for each in (standings[rule_id] for rule_id in named if len(named) == 1 and rule_ids):
+            if each.gaps and (absent := {*each.rule.after} - standings.keys()):
+                raise absent_upstream(each.rule.id, min(absent))
         planned = plan_filling(Graph(standings, now), [each for each in named if each in standings])
         return (yield from self._store(head, planned, new_rules)) if planned else None
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 _FOR_INPUT = "input\t"
 _EXPLANATIONS = {
-    "missed": "no run was made in time",
-    "failed": "its run did not succeed",
+    "missed": "it has not been run",
+    "failed": "it did not succeed",
     "paused": "the rule was paused",
     "stale": "its input has changed since it ran",
 }

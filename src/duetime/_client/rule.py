@@ -74,7 +74,7 @@ class Rule:
         return whole(self._core.store, lambda: self._coverage(start, end))
 
     def mark_done(self, start: Bound, end: Bound) -> None:
-        """Count a span as covered, with no run."""
+        """Count a span as covered, with no run. What is still to come is left out."""
         self._core.store.run(self._mark_done(start, end))
 
     async def amark_done(self, start: Bound, end: Bound) -> None:
@@ -175,10 +175,13 @@ class Rule:
         return Page(list(islice(windows, size)), str(stop) if stop < last else None)
 
     def _mark_done(self, start: Bound, end: Bound) -> Operation[None]:
-        first, last = _span((yield from self._read())[1].definition.fields, start, end)
+        now, rule = yield from self._read()
+        first, last = _span(rule.definition.fields, start, end)
         if first == last:
             raise InvalidInput("The span is empty: its end does not count. Give a later end.")
-        yield from rules.mark_done(self.id, (first, last))
+        if first >= now:
+            raise InvalidInput("start: only the past can be marked as done.")
+        yield from rules.mark_done(self.id, (first, min(last, now)))
 
     def _run_now(self) -> Operation[Job[Any]]:
         now, rule = yield from self._read()

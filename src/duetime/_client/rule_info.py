@@ -39,6 +39,8 @@ def _obstacle(core: "Core", rule: StoredRule) -> str | None:
         return f"a worker does not know the time zone {fields.tz!r}: upgrade its tzdata package"
     if state.cycle:
         return f"it is on a cycle, and cannot run: {cycle_text(state.cycle)}"
+    if rule.absent_upstream:
+        return f"it runs after {rule.absent_upstream!r}, and there is no such rule"
     if not (rule.is_task_known or fields.task in core.registry.tasks):
         guess = did_you_mean(fields.task, core.registry.tasks)
         return f"no worker has declared its task {fields.task!r}" + (guess and f". {guess[:-1]}")
@@ -55,7 +57,7 @@ def _why_late(rule: StoredRule) -> str:
         return f"it waits for rule {state.waits_for!r}"
     if rule.manual_runs:
         return f"it waits for a run that was started by hand (job {rule.manual_runs[0]})"
-    is_firing = rule.last_gap and not rule.unrecorded and fields.deadline
+    is_firing = rule.last_gap and not rule.unrecorded and rule.last_gap.end >= rule.cursor
     return _why_gaps(rule) if is_firing else "no worker has fired it"
 
 
@@ -79,8 +81,9 @@ def _reason(core: "Core", rule: StoredRule) -> str | None:
             return _why_gaps(rule)
     if rule.state.waits_for:
         return f"it waits for rule {rule.state.waits_for!r}"
-    if rule.absent_upstream and rule.is_live:
-        return f"it runs after {rule.absent_upstream!r}, which is no live rule"
+    on_late = rule.definition.fields.on_late
+    if on_late and not (rule.is_on_late_known or on_late.task in core.registry.tasks):
+        return f"no worker has declared its on_late, {on_late.task!r}"
     return "it has reached its end" if rule.cursor >= rule.definition.fields.last else None
 
 
@@ -147,18 +150,13 @@ def describe(core: "Core", rule: StoredRule) -> RuleInfo:
 def unfed_rules(core: "Core") -> Operation[list[str]]:
     """Why declared rules cannot run. It is no error: another app may yet declare what they lack."""
     declared = core.registry.rules
-    live = {each for each, rule in declared.items() if rule.fields.live}
-    doubtful = [each for each in sorted(live) if not live.issuperset(declared[each].fields.after)]
+    doubtful = [each for each, rule in declared.items() if {*rule.fields.after} - declared.keys()]
     if not doubtful:
         return []
     _, found = yield from rules.read_rules(doubtful)
-    problems = []
-    for each, rule in found.items():
-        if rule.state.cycle:
-            problems.append(f"Rule {each!r} is on a cycle: {cycle_text(rule.state.cycle)}")
-        elif (absent := rule.absent_upstream) and not rule.state.paused:
-            problems.append(
-                f"Rule {each!r} runs after {absent!r}, which is no live rule. It runs only where "
-                f"that has been backfilled. {did_you_mean(absent, live - {each})}".strip()
-            )
-    return problems
+    return [
+        f"Rule {each!r} does not run: {_obstacle(core, rule)}. {guess}".strip()
+        for each, rule in found.items()
+        if (rule.absent_upstream or rule.state.cycle) and not rule.state.paused
+        for guess in [did_you_mean(rule.absent_upstream, declared.keys() - {each})]
+    ]

@@ -10,8 +10,8 @@ from duetime._model.widening import Graph, Standing, Wanted
 from duetime._model.zones import UnknownZone
 
 NOTHING_TO_FILL = (
-    "There is no gap to fill. That leaves out pauses, what an unfinished backfill has, "
-    "and windows whose input is in either."
+    "There is nothing to fill. That skips pauses, windows of an unfinished backfill, "
+    "and windows whose input cannot be run."
 )
 
 

@@ -259,6 +259,6 @@ def _nothing_closed(planned: Planned, now: int) -> InvalidInput:
         return InvalidInput(f"the rule ended at {_show(rule.last)}. Give an earlier start.")
     of_input = ", with all the input that it needs" if rule.after else ""
     return InvalidInput(
-        f"no window has closed yet{of_input}: it is {_show(now)}, and the rule runs by "
+        f"no window has closed yet{of_input}: it is {_show(now)}, and the rule's schedule is "
         f"{rule.interval}. Give an earlier start."
     )

@@ -37,19 +37,19 @@ class Upstream:
 class ScheduleOptions(TypedDict, total=False):
     every: Duration | None
     cron: str | None
-    tz: str
-    delay: Duration
-    jitter: Duration
-    after: str | Upstream | Sequence[str | Upstream]
+    tz: str | None
+    delay: Duration | None
+    jitter: Duration | None
+    after: str | Upstream | Sequence[str | Upstream] | None
     live: bool
     overlap: bool
     catch_up: Literal["latest", "all"] | None
     start: Instant | date | None
     end: Instant | date | None
-    skip: Iterable[date | str]
+    skip: Iterable[date | str] | None
     deadline: Duration | None
     on_late: _Named | str | None
-    tags: Sequence[str]
+    tags: Sequence[str] | None
 
 
 class RuleOptions(ScheduleOptions, TaskOptions, total=False):

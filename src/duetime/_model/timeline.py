@@ -60,24 +60,29 @@ class Timeline:
     def windows(self, start: int, end: int) -> Iterator[Window]:
         """`start` and `end` are boundaries of windows."""
         while start < end:
-            yield self._window(start, start := self._rule.next(start))
+            stop = self._rule.next(start)
+            yield self._shown(start, stop, self._most_urgent(start, stop))
+            start = stop
 
     def stretches(self, start: int, end: int) -> list[Window]:
-        """As the stretches stand, cut to the span."""
-        return [
-            self._shown(max(each.start, start), min(each.end, end), each)
-            for each in self._within(start, end)
-        ]
+        """Like `windows`, with those in a row that are alike as one."""
+        found: list[Stretch] = []
+        while start < end:
+            stop = self._rule.floor(min(next(self._within(start, end)).end, end))
+            stop = stop if stop > start else self._rule.next(start)
+            kind = self._most_urgent(start, stop)[2:]
+            first = found.pop().start if found and found[-1][2:] == kind else start
+            found.append(Stretch(first, stop, *kind))
+            start = stop
+        return [self._shown(each.start, each.end, each) for each in found]
 
     def _within(self, start: int, end: int) -> Iterator[Stretch]:
         first = bisect_right(self._stretches, start, key=attrgetter("end"))
         following = map(self._stretches.__getitem__, range(first, len(self._stretches)))
         return takewhile(lambda each: each.start < end, following)
 
-    def _window(self, start: int, end: int) -> Window:
-        return self._shown(
-            start, end, min(self._within(start, end), key=lambda s: _RANKS[s.status])
-        )
+    def _most_urgent(self, start: int, end: int) -> Stretch:
+        return min(self._within(start, end), key=lambda each: _RANKS[each.status])
 
     def _shown(self, start: int, end: int, stretch: Stretch) -> Window:
         return Window(to_local(start, self._zone), to_local(end, self._zone), *stretch[2:])

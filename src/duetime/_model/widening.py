@@ -106,7 +106,7 @@ class Graph:
                 wanted[rule.id], has_widened = union(wanted.get(rule.id, []), added), True
             for each in rule.after if wanted.get(rule.id) else ():
                 if each not in self.standings:
-                    raise _absent(rule.id, each)
+                    raise absent_upstream(rule.id, each)
                 upstream = self.standings[each].rule
                 needed[each][rule.id] = lineage.needs(rule, upstream, wanted[rule.id])
         return has_widened
@@ -123,7 +123,7 @@ def _lacking(upstream: RuleFields, lacks: Mapping[str, list[Range]]) -> Conflict
     )
 
 
-def _absent(reader: str, upstream: str) -> Conflict:
+def absent_upstream(reader: str, upstream: str) -> Conflict:
     return Conflict(
         f"Rule {reader!r} runs after {upstream!r}, and there is no such rule. "
         'Declare it, or give upstream="ignore" to run without it.'

@@ -6,6 +6,7 @@ from importlib.resources import files
 from zoneinfo import ZoneInfo
 
 from duetime._model.errors import InvalidInput, brief
+from duetime._model.names import did_you_mean
 
 
 class UnknownZone(InvalidInput):
@@ -31,7 +32,8 @@ def zone_named(name: object) -> tzinfo:
             return _load(name)
     except OSError:
         pass  # some distributions leave files out of the package
+    advice = did_you_mean(name, _names() - {name} if isinstance(name, str) else ())
     raise UnknownZone(
         f"tz: {brief(name)} is not a time zone in this host's tzdata package. "
-        'Give a name such as "Europe/Berlin" or "UTC", or upgrade the package.'
+        + (advice or 'Give a name such as "Europe/Berlin" or "UTC", or upgrade the package.')
     )

@@ -88,6 +88,7 @@ class StoredRule(msgspec.Struct):
     failure: str | None = None
     late_at: int | None = None
     absent_upstream: str | None = None
+    is_on_late_known: bool = False
     is_zone_refused: bool = False
     coverage: StoredCoverage | None = None
 

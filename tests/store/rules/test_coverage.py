@@ -124,13 +124,20 @@ def test_a_backfill_that_is_cancelled_before_it_runs_takes_no_coverage_away(lab,
     assert statuses(lab, "r") == ["complete", "complete", "not_run"]
 
 
-def test_mark_done_dismisses_a_gap_and_spares_a_live_run(lab):
+def test_mark_done_dismisses_a_gap_and_spares_a_due_run_but_none_to_come(lab):
     lab.rule("r", every="1h")
     lab.at("01-04 00:00")
     lab.at("01-04 04:00")
-    lab.get("r").mark_done("2027-01-04", utc("01-04 05:00"))
-    lab.work_until("01-04 06:00")
+    lab.clock.set(utc("01-04 05:30"))
+    lab.get("r").mark_done("2027-01-04", "2028-01-01")
+    assert [w.status for w in lab.get("r").coverage(None, utc("01-04 06:00"))] == [
+        "complete",
+        "pending",
+    ]
+    lab.at("01-04 06:00")
     assert (lab.gaps("r"), lab.starts("r")) == ([], ["01-04 03:00", "01-04 05:00"])
+    with pytest.raises(InvalidInput, match="only the past"):
+        lab.get("r").mark_done("2027-02-01", "2027-03-01")
     with pytest.raises(InvalidInput, match="empty"):
         lab.get("r").mark_done("2027-01-04", "2027-01-04")
 

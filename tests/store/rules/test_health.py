@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import tzdata
 
-from duetime import InvalidInput, Run, Snooze
+from duetime import Conflict, InvalidInput, Run, Snooze
 from duetime.testing import harness
 from support.pipeline import short, span, utc
 from support.processes import DUETIME
@@ -100,6 +100,20 @@ def test_without_a_deadline_a_rule_is_late_at_the_next_windows_time_even_with_no
     assert lab.get("r").info().reason == "no worker has fired it"
 
 
+def test_a_rule_that_goes_on_lacking_its_input_is_late(lab, app):
+    lab.rule("load", every="1h", live=False)
+    lab.rule("r", every="1h", after="load")
+    lab.at("01-04 00:00")
+    for time, expected in (("01:00", "gaps"), ("02:00", "late")):
+        lab.at(f"01-04 {time}")
+        assert (health(lab), "input from rule 'load'" in lab.get("r").info().reason) == (
+            expected,
+            True,
+        )
+    lab.backfill({"rule_id": "load", "start": utc("01-04 01:00")})
+    assert health(lab) == "gaps"
+
+
 def test_a_rule_is_failing_until_a_run_succeeds_and_has_gaps_until_they_are_filled(lab, app):
     lab.rule("r", every="1h")
     lab.failing.add(("r", "01-04 00:00"))
@@ -121,6 +135,12 @@ def test_a_misspelt_task_is_a_reason(lab, app, make_app):
     assert "its task 'refersh'. Did you mean 'refresh'" in lab.get("r").info().reason
     lab.get("r").update(task="refresh")
     assert make_app().rules.get("r").info().reason is None
+    lab.get("r").update(deadline="1h", on_late="pgae")
+    assert "its on_late, 'pgae'" in lab.get("r").info().reason
+    lab.get("r").update(after="laod", start="2027-01-01")
+    assert "'laod', and there is no such rule" in lab.get("r").info().reason
+    with pytest.raises(Conflict, match="no such rule"):
+        app.backfills.fill_gaps(["r"])
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ class Trial:
         elif luck < 0.7:
             dice.choice([rule.pause, rule.resume, rule.resume])()
         else:
-            window = dice.choice(self.in_view(rule.id))
+            window = dice.choice([w for w in self.in_view(rule.id) if w.end <= self.clock.now])
             rule.mark_done(window.start, window.end)
             self.model.mark_done(window)
 

@@ -77,7 +77,7 @@ def _operation(endpoint: Endpoint, schemas: "_Schemas") -> Schema:
         "responses": responses,
     }
     if endpoint.body:
-        operation["requestBody"] = content("What to run.", endpoint.body) | {"required": True}
+        operation["requestBody"] = content("JSON.", endpoint.body) | {"required": True}
     return operation
 
 

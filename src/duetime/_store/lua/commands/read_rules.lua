@@ -21,11 +21,12 @@ local MOST_MANUAL_RUNS, MANUAL_WINDOWS, ITEMS_PER_STEP = 1000, 50, 10
 ---@field timetables table<string, Timetable> Those that the last reply missed.
 ---@field span? {from: integer, to: integer} With it, the reply has each rule's coverage there.
 
---- A rule that this one runs after, and that does not fire.
+--- A rule that this one runs after, and that does not exist.
 ---@param rule Rule
 local function absent_upstream(tx, rule)
+  transaction.spend(tx, #rule.after / ITEMS_PER_STEP)
   for _, id in ipairs(rule.after) do
-    if not rules.is_live(tx, rules.get(tx, id)) then return id end
+    if call("HEXISTS", tx.keys.rules, id) == 0 then return id end
   end
 end
 
@@ -99,6 +100,7 @@ local function describe(tx, rule, span)
     absent_upstream = absent_upstream(tx, rule),
     has_readers = rules.has_readers(tx, id),
     is_task_known = call("HEXISTS", keys.tasks, rule.task) == 1,
+    is_on_late_known = rule.on_late and call("HEXISTS", keys.tasks, rule.on_late.task) == 1,
     is_zone_refused = rule.tz and call("SISMEMBER", keys.refused_zones, rule.tz) == 1,
   }
   transaction.spend(tx, 2 + #found.manual_runs / ITEMS_PER_STEP)

@@ -34,11 +34,17 @@ function lateness.late_at(tx, rule)
   if not (passed and next_end) then return nil end
   local has_next = not state.paused and passed < (rule.last or NEVER)
   local oldest = math.min(oldest_open(state), has_next and next_end or NEVER)
+  local may_have_gap = state.accounted_until == passed and (rule.deadline or state.has_lacked_input)
+  local gap = may_have_gap and gaps.first_within(tx, rule.id, passed - 1, passed)
   if rule.deadline then
-    if state.accounted_until == passed and gaps.first_within(tx, rule.id, passed - 1, passed) then
-      oldest = math.min(oldest, state.late_window and state.late_window.to or passed)
-    end
+    if gap then oldest = math.min(oldest, state.late_window and state.late_window.to or passed) end
     return oldest + rule.deadline
+  end
+  if gap and gaps.is_for_input(gap) then
+    local newest = timetables.floor(tx, rule, passed - 1)
+    if not newest then return nil end
+    -- The window before still lacked its input when this one came due.
+    if gap.from < newest then return passed + rule.delay end
   end
   if oldest == NEVER then return NEVER end
   local following = timetables.next(tx, rule, oldest)
