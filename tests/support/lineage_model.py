@@ -44,6 +44,9 @@ class LineageModel:
         self._needs, self.running, self._dirty = {}, {}, set()
 
     def needs(self, window):
+        return {w for w in self.reads(window) if w.end > self.rules[w.rule].get("start", w.start)}
+
+    def reads(self, window):
         if window not in self._needs:
             upstreams = self.rules[window.rule]["after"]
             self._needs[window] = {w for each in upstreams for w in self._needs_of(window, each)}
@@ -57,8 +60,7 @@ class LineageModel:
         else:
             ended = [w for w in theirs if w.end <= own.end]
             needed = [w for w in ended if w.end > own.start - upstream.back] or ended[-1:]
-        needed = [w for w in needed if upstream.overlap or w.end <= own.end]
-        return [w for w in needed if w.end > options.get("start", w.start)]
+        return [w for w in needed if upstream.overlap or w.end <= own.end]
 
     def start(self, job_id, window, ignores_upstream):
         assert window in self.windows[window.rule]
@@ -74,12 +76,13 @@ class LineageModel:
             self.mark_done(window)
             self._tell_readers(window)
 
-    def fail(self, job_id, is_live):
+    def fail(self, job_id, is_live, is_cancelled):
         window = self.running.pop(job_id)
         if window in self.done and not is_live:
             self.done.remove(window)
             self._tell_readers(window)
-        self.stale.discard(window)
+        if not is_cancelled:
+            self.stale.discard(window)
 
     def mark_done(self, window):
         self.done.add(window)
@@ -92,7 +95,7 @@ class LineageModel:
 
     def _tell_readers(self, changed):
         self._dirty |= {
-            job for job, window in self.running.items() if changed in self.needs(window)
+            job for job, window in self.running.items() if changed in self.reads(window)
         }
-        for window in [each for each in self.done if changed in self.needs(each)]:
+        for window in [each for each in self.done if changed in self.reads(each)]:
             self._make_stale(window)

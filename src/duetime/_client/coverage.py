@@ -1,12 +1,13 @@
 """A rule's stored coverage, as gaps, as a timeline, and as what planning needs."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from duetime._model.instants import to_local
 from duetime._model.records import Gap, GapReason, WindowStatus
-from duetime._model.rules import OpenRun, RuleDefinition
+from duetime._model.rules import OpenRun, RuleDefinition, RuleFields
 from duetime._model.spans import ALWAYS, Range, common, union, without
 from duetime._model.timeline import Stretch, Timeline
 from duetime._model.widening import Standing
@@ -150,11 +151,11 @@ def timeline_of(rule: StoredRule, with_jobs: bool) -> Timeline:
     return Timeline(rule.definition.fields, layers)
 
 
-def _standing_of(rule: StoredRule, is_linked: bool) -> Standing:
+def _standing_of(rule: StoredRule) -> Standing:
     fields, coverage, gaps = rule.definition.fields, _coverage(rule), _gap_spans(rule)
     return Standing(
         fields,
-        is_linked or rule.has_readers,
+        rule.has_readers,
         is_on_cycle=bool(rule.state.cycle),
         covered=_ranges(coverage.covered.spans),
         gaps=_ranges(gaps),
@@ -164,12 +165,17 @@ def _standing_of(rule: StoredRule, is_linked: bool) -> Standing:
     )
 
 
+def _new_standing(rule: RuleFields, now: int) -> Standing:
+    since_start = [] if rule.start is None else [(rule.first, rule.closed_until(now))]
+    return Standing(rule, is_linked=False, gaps=union(since_start))
+
+
 def read_standings(
     core: "Core", rule_ids: Sequence[str], with_downstream: bool = False
 ) -> Operation[tuple[int, dict[str, Standing], list[RuleDefinition]]]:
     """Returns the time, and these rules with all that they run after.
 
-    Those that this app declares count even if the server lacks them, and are also listed.
+    Those that this app declares count even if no worker has declared them, and are also listed.
     """
     declared = core.registry.rules
     declared_readers: dict[str, list[str]] = {}
@@ -183,22 +189,22 @@ def read_standings(
     if with_downstream:
         for rule_id in wanted:  # it grows
             stored_readers = yield from rules.all_rule_ids(upstream=rule_id)
-            found = {*stored_readers, *declared_readers.get(rule_id, ())} - seen
-            seen |= found
-            wanted += sorted(found)
+            unseen = {*stored_readers, *declared_readers.get(rule_id, ())} - seen
+            seen |= unseen
+            wanted += sorted(unseen)
     while True:
         now, stored = yield from rules.read_rules(wanted, ALWAYS)
         for rule_id in wanted:
-            if rule_id in stored:
-                after = stored[rule_id].definition.fields.after
-                is_linked = bool(after) or rule_id in declared_readers
-                standings[rule_id] = _standing_of(stored[rule_id], is_linked)
-            elif rule := declared.get(rule_id):
-                is_linked = bool(rule.fields.after) or rule_id in declared_readers
-                since_start = [(rule.fields.first, rule.fields.closed_until(now))]
-                gaps = [] if rule.fields.start is None else union(since_start)
-                standings[rule_id] = Standing(rule.fields, is_linked, gaps=gaps)
-                new_rules.append(rule)
+            found, own = stored.get(rule_id), declared.get(rule_id)
+            if own and (not found or found.state.is_dormant):
+                new_rules.append(own)
+            elif not found:
+                continue
+            else:
+                own = found.definition
+            standing = _standing_of(found) if found else _new_standing(own.fields, now)
+            is_linked = standing.is_linked or bool(own.fields.after) or rule_id in declared_readers
+            standings[rule_id] = replace(standing, rule=own.fields, is_linked=is_linked)
         known = (standings[each].rule for each in wanted if each in standings)
         wanted = sorted({each for fields in known for each in fields.after} - seen)
         seen.update(wanted)

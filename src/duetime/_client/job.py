@@ -28,6 +28,7 @@ _WAITING_FOR: dict[str | None, str] = {
     "queue": "its paused queue",
     "worker": "a worker that knows the task",
     "rule": "the previous run of its rule",
+    "input": "a check of its input",
     "group": "its paused backfill group",
 }
 

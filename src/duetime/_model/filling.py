@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from duetime._model.errors import Conflict
 from duetime._model.planning import Planned, check_size
-from duetime._model.spans import ALWAYS, NEVER, common, union, without
+from duetime._model.rules import RuleFields
+from duetime._model.spans import ALWAYS, NEVER, Range, common, union, without
 from duetime._model.widening import Graph, Standing, Wanted
 from duetime._model.zones import UnknownZone
 
@@ -25,16 +26,21 @@ def plannable(standings: Mapping[str, Standing]) -> dict[str, Standing]:
     return kept
 
 
+def _starved(graph: Graph, rule: RuleFields, out_of_reach: Wanted) -> list[Range]:
+    has_all_upstream = all(each in graph.standings for each in rule.after)
+    return graph.readers(rule, out_of_reach) if has_all_upstream else [ALWAYS]
+
+
 def _out_of_reach(graph: Graph) -> Wanted:
     """What each rule lacks and is not to be given: the time of a pause, what has failed in an
     unfinished group, and what needs either."""
     found: Wanted = {}
     for rule in graph.order:
         standing = graph.standings[rule.id]
-        has_all_upstream = all(each in graph.standings for each in rule.after)
-        starved = graph.readers(rule, found) if has_all_upstream else [ALWAYS]
+        starved = _starved(graph, rule, found)
         lacking = union(starved, rule.whole_windows(standing.paused), standing.busy)
-        found[rule.id] = without(lacking, union(standing.covered, standing.coming))
+        there = union(standing.covered, standing.coming)
+        found[rule.id] = without(common(lacking, [rule.lifetime]), there)
     return found
 
 
@@ -47,7 +53,9 @@ def plan_filling(graph: Graph, rule_ids: Sequence[str]) -> list[Planned]:
         standing = graph.standings[rule_id]
         whole = standing.rule.whole_windows
         gaps = whole(without(standing.gaps, standing.paused))
-        barred = union(out_of_reach[rule_id], standing.busy)
+        barred = union(
+            _starved(graph, standing.rule, out_of_reach), out_of_reach[rule_id], standing.busy
+        )
         gaps = without(gaps, whole(common(gaps, barred)))
         if closed := common(gaps, [(-NEVER, limits[rule_id])]):
             wanted[rule_id] = closed

@@ -41,11 +41,14 @@ def _end_of_readers(reader: RuleFields, upstream: RuleFields, end: int) -> int:
 
 
 def readers(reader: RuleFields, upstream: RuleFields, spans: list[Range]) -> list[Range]:
-    """The windows of `reader` that need some of these spans of `upstream`."""
+    """The windows of `reader` that read some of these spans of `upstream`.
+
+    They read what is before its start too, if it is there.
+    """
     return union(
         (
             first_reader(reader, upstream, start) if start > -NEVER else start,
             _end_of_readers(reader, upstream, end) if end < NEVER else end,
         )
-        for start, end in common(spans, [upstream.lifetime])
+        for start, end in common(spans, [(-NEVER, upstream.last)])
     )

@@ -9,7 +9,7 @@ from duetime._model import lineage
 from duetime._model.errors import Conflict
 from duetime._model.instants import format_span
 from duetime._model.rules import RuleFields, upstream_first
-from duetime._model.spans import ALWAYS, NEVER, Range, common, union, without
+from duetime._model.spans import NEVER, Range, common, union, without
 
 Wanted: TypeAlias = dict[str, list[Range]]  # windows, by rule id
 UpstreamChoice: TypeAlias = Literal["fill", "ignore"] | None
@@ -62,26 +62,33 @@ class Graph:
 
     def add_downstream(self, wanted: Wanted, limits: Mapping[str, int]) -> None:
         """A window that has never been run or missed is added only if its input will be there."""
-        lacking: Wanted = {}
         for rule in self.order:
             standing = self.standings[rule.id]
-            starved = self.readers(rule, lacking) if self._has_all_upstream(rule) else [ALWAYS]
-            new = without(starved, rule.whole_windows(standing.covered + standing.gaps))
             added = common(self.readers(rule, wanted), [(-NEVER, limits[rule.id])])
-            added = without(added, union(new, standing.coming))
-            added = without(added, without([(-NEVER, rule.first)], standing.covered))
-            if added:
+            added = without(added, standing.coming)
+            new = without(
+                added, rule.whole_windows(common(added, union(standing.covered, standing.gaps)))
+            )
+            unwanted = union(self._starved(rule, new, wanted), [(-NEVER, rule.first)])
+            if added := without(added, common(new, unwanted)):
                 wanted[rule.id] = union(wanted.get(rule.id, []), added)
-            there = union(standing.covered, standing.coming, wanted.get(rule.id, []))
-            lacking[rule.id] = without([ALWAYS], there)
+
+    def _starved(self, rule: RuleFields, windows: list[Range], wanted: Wanted) -> list[Range]:
+        """It includes those of the windows whose input will not all be there."""
+        if not all(each in self.standings for each in rule.after):
+            return windows
+        lacking = {}
+        for upstream in self.upstream_of(rule):
+            standing, lack = self.standings[upstream.id], lineage.needs(rule, upstream, windows)
+            for there in (standing.covered, standing.coming, wanted.get(upstream.id, [])):
+                lack = without(lack, there)
+            lacking[upstream.id] = lack
+        return self.readers(rule, lacking)
 
     def add_upstream(self, wanted: Wanted, may_add_rules: bool) -> None:
         """Raises `Conflict` if a rule lacks something, and may not be added."""
         while self._widen_once(wanted, wanted.keys() if not may_add_rules else self.standings):
             pass  # what was added may make more windows stale
-
-    def _has_all_upstream(self, rule: RuleFields) -> bool:
-        return all(each in self.standings for each in rule.after)
 
     def _going_stale(self, wanted: Wanted) -> Wanted:
         stale: Wanted = {}

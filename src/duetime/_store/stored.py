@@ -1,7 +1,7 @@
 """Jobs as the server stores them. lua/jobs/records.lua reads and writes the same shapes."""
 
 from datetime import UTC, tzinfo
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Raw
@@ -24,12 +24,11 @@ class StoredRun(NamedTuple):
     window_end: int
     group_id: str | bool
     position: str | bool
-    tz: str | bool | None = None
+    tz: str | None = None
     is_quiet: bool = False
-    needs: list[Any] | None = None
 
     def as_run(self) -> Run:
-        return self._in_zone(zone_named(self.tz or None))
+        return self._in_zone(zone_named(self.tz))
 
     def as_shown(self) -> Run:
         """A list of jobs must not fail for one whose zone this host lacks."""

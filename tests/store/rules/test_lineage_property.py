@@ -74,10 +74,12 @@ class Trial:
             self.worker.fail(job_id, free=0)
         else:
             self.worker.exchange(0, complete=[job_id])
-        if self.app.jobs.get(job_id).info().status == "complete":
+        status = self.app.jobs.get(job_id).info().status
+        if status == "complete":
             self.model.complete(job_id)
         else:
-            self.model.fail(job_id, not (self.held_runs[job_id].group_id or job_id in self.by_hand))
+            is_live = not (self.held_runs[job_id].group_id or job_id in self.by_hand)
+            self.model.fail(job_id, is_live, status == "cancelled")
 
     def work(self):
         for _ in range(self.dice.choice([1, 3, 12])):
@@ -213,7 +215,7 @@ def test_no_run_lacks_its_input_coverage_is_true_and_nothing_deadlocks(app, cloc
     "fault",
     [
         ("rules/inputs.lua", "if is_shorter and last < to", "if false and last < to"),
-        ("rules/readers.lua", "return mark_stale(tx, reader, from, to)", "return true"),
+        ("rules/readers.lua", "return last <= from or", "return true or"),
     ],
 )
 def test_a_planted_fault_is_caught(make_app, stored, clock, fault):

@@ -22,6 +22,7 @@ agenda.handlers = {
   rule = function(tx, id) return require("rules.firing").tend(tx, id) end,
   gap = function(tx, name) return require("rules.coverage").add_rest_of_gap(tx, name) end,
   changes = function(tx, id) return require("rules.readers").tell_changes(tx, id) end,
+  input = function(tx, id) return require("rules.reading").resume(tx, id) end,
   recheck = function(tx, id) return require("rules.readers").recheck_some(tx, id) end,
   timetable = function(tx, name) return require("rules.timetables").want(tx, name) end,
   rewrite = function(tx, id) return require("rules.definitions").rewrite_runs(tx, id) end,

@@ -30,7 +30,7 @@ function changes.run(tx, rule, request)
   if not needs then return { must_repeat = true, missing_timetables = { tx.missing_timetable } } end
   local lacking, hole = inputs.first_lacking(tx, needs)
   if lacking then return { refusal = "input", rule_id = lacking.rule_id, at = hole } end
-  local job = runs.create(tx, rule, runs.of_window(rule, request.from, request.to, needs), tx.now)
+  local job = runs.create(tx, rule, runs.of_window(rule, request.from, request.to), tx.now)
   manual.add(tx, rule, job)
   location.add(tx, job)
   return { job_id = job.id }

@@ -6,7 +6,7 @@ local definitions = require("rules.definitions")
 local rules = require("rules.rules")
 
 --- It refuses with "declared" if running workers declare the rule, and with "changed" if `replacing` is
---- not the stored rule's fingerprint. A dormant rule is stored only if it is missing.
+--- not the stored rule's fingerprint. A dormant rule is stored only if no other kind has its id.
 ---@param tx Transaction
 ---@param request {is_dormant: boolean, replacing?: string}
 ---@param blobs string[]

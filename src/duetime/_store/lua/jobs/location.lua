@@ -151,7 +151,7 @@ end
 
 --- It takes effect when the caller adds or moves the job.
 ---@param job Job
----@param waits_for "job"|"key"|"rule"|"group"
+---@param waits_for "job"|"key"|"rule"|"group"|"input"
 function location.add_blocker(job, waits_for)
   job.history.blockers, job.history.waits_for = (job.history.blockers or 0) + 1, waits_for
 end

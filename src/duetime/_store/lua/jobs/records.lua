@@ -37,12 +37,13 @@ local ERRORS_KEPT = 50
 ---@field claimed_from? string Its queue, in the state that plain jobs share while they run.
 ---@field record_bytes? integer Their mean size, in that state.
 ---@field blockers? integer How many things it waits for.
----@field waits_for? "job"|"key"|"rule"|"group"
+---@field waits_for? "job"|"key"|"rule"|"group"|"input"
 ---@field parents? string[]|"many" Those that a retry must wait for.
 ---@field has_dependents? boolean
 ---@field cancelled? boolean It is running, and ends as cancelled.
 ---@field limit? table One that a worker has put on a job that was made without its task's code.
 ---@field progress? number[]
+---@field needs? Need[] See rules.reading.
 ---@field lacks? string It is a run that was cancelled for want of this rule's coverage.
 
 ---@class Limit Zero stands for no limit of that kind.
@@ -60,7 +61,6 @@ local ERRORS_KEPT = 50
 ---@field position string|false Of that backfill in its group.
 ---@field tz? string
 ---@field is_quiet? boolean Its `run_actions` is false.
----@field needs? Need[] If its rule runs after others.
 
 ---@class Route
 ---@field priority integer
@@ -91,26 +91,30 @@ end
 
 ---@return Run
 function records.parse_run(stored)
-  local rule_id, window_start, window_end, group_id, position, tz, is_quiet, needs = unpack(stored)
+  local rule_id, window_start, window_end, group_id, position, tz, is_quiet = unpack(stored)
   return {
     rule_id = rule_id,
     window_start = window_start,
     window_end = window_end,
     group_id = group_id,
     position = position,
-    tz = tz or nil,
-    is_quiet = is_quiet or nil,
-    needs = needs,
+    tz = tz,
+    is_quiet = is_quiet,
   }
 end
 
 ---@param run Run
 function records.stored_run(run)
-  local stored = { run.rule_id, run.window_start, run.window_end, run.group_id, run.position }
-  if run.tz or run.is_quiet or run.needs then
-    stored[6], stored[7], stored[8] = run.tz or false, run.is_quiet or false, run.needs
-  end
-  return stored
+  local tz = run.tz or run.is_quiet and "UTC"
+  return {
+    run.rule_id,
+    run.window_start,
+    run.window_end,
+    run.group_id,
+    run.position,
+    tz,
+    run.is_quiet,
+  }
 end
 
 --- Ids have one width, so that jobs due in the same millisecond sort in the order they came.

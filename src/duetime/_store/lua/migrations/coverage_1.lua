@@ -14,19 +14,43 @@ local transaction = require("runtime.transaction")
 local call = redis.call
 local coverage_1 = {}
 
-local GAPS_BATCH = 25
+local GAPS_BATCH, RECENT_KEPT = 25, 10
 
 --- Where the rule's gaps wait to be converted.
 local function old_gaps(tx, id) return string.sub(tx.keys.gaps, 1, -2) .. "-1:" .. id end
 
+--- The windows of the rule's recent runs that are complete. Nil if a timetable is missing.
+---@return Span[]?
+local function recently_complete(tx, rule, state)
+  local found = {}
+  for _, run in ipairs(state.recent) do
+    local from, to = timetables.around(tx, rule, run.window_end - 1)
+    if not to then return nil end
+    local is_of_this_schedule = to == run.window_end
+    found[#found + 1] = run.status == "complete"
+        and is_of_this_schedule
+        and { from = from, to = to }
+      or nil
+  end
+  return found
+end
+
+--- Format 1 does not say since when a rule has been live. So that is taken to be since it was
+--- made, unless its recent runs are all that it has had.
+---@return Span[]? Nil if a timetable is missing.
+local function live_spans(tx, rule, state)
+  if #state.recent < RECENT_KEPT then return recently_complete(tx, rule, state) end
+  local from, to = timetables.floor(tx, rule, state.created_at), state.accounted_until
+  return from and { to and from < to and { from = from, to = to } or nil }
+end
+
 ---@param rule Rule
 local function cover_live_span(tx, rule, state)
-  local key, from = tx.keys.covered .. rule.id, state.created_at
-  if state.accounted_until then
-    from = timetables.floor(tx, rule, from) or timetables.is_refused(tx) and from
-    if not from then return false end
-    tx.missing_timetable = nil
-    if from < state.accounted_until then spans.put(key, from, state.accounted_until, true) end
+  local key, found = tx.keys.covered .. rule.id, live_spans(tx, rule, state)
+  if not (found or timetables.is_refused(tx)) then return false end
+  tx.missing_timetable = nil
+  for _, span in ipairs(found or {}) do
+    spans.put(key, span.from, span.to, true)
   end
   for _, run in ipairs(state.live_runs) do
     spans.put(key, run.window_start, run.window_end, nil)
@@ -37,7 +61,7 @@ local function cover_live_span(tx, rule, state)
   if call("EXISTS", tx.keys.gaps .. rule.id) == 1 then
     call("RENAME", tx.keys.gaps .. rule.id, old_gaps(tx, rule.id))
   end
-  transaction.spend(tx, 1 + #state.live_runs / 4)
+  transaction.spend(tx, 1 + (#state.live_runs + #state.recent) / 4)
   return true
 end
 

@@ -91,8 +91,7 @@ end
 
 ---@param group Group
 ---@param backfill Backfill
----@param needs? Need[]
-local function make_run(tx, group, backfill, rule, from, to, needs)
+local function make_run(tx, group, backfill, rule, from, to)
   local job = runs.create(tx, rule, {
     rule_id = rule.id,
     window_start = from,
@@ -101,7 +100,6 @@ local function make_run(tx, group, backfill, rule, from, to, needs)
     position = backfill.position,
     tz = backfill.tz or rule.tz,
     is_quiet = backfill.is_quiet,
-    needs = needs and group.head.ignores_upstream and {} or needs,
   }, tx.now)
   location.add(tx, job)
   table.insert(backfill.open_runs, { job_id = job.id, window_start = from, window_end = to })
@@ -132,7 +130,7 @@ local function run_if_supplied(tx, group, backfill, rule, from, to)
   if lacking then
     fail_for_input(tx, group, backfill, lacking, from, to)
   else
-    make_run(tx, group, backfill, rule, from, to, needs)
+    make_run(tx, group, backfill, rule, from, to)
   end
   return "decided"
 end

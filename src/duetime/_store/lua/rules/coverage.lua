@@ -137,9 +137,11 @@ end
 ---@param is_live boolean
 function coverage.record(tx, job, is_live)
   local run = job.run --[[@as Run]]
+  local rule = rules.get(tx, run.rule_id)
+  if not rule then return end
   -- A run is taken out of this set when its input changes: see rules.readers.
-  local is_stale = run.needs and call("ZREM", tx.keys.reading .. run.rule_id, job.id) == 0
-  if not rules.get(tx, run.rule_id) or job.history.lacks then return end
+  local is_stale = #rule.after > 0 and call("ZREM", tx.keys.reading .. rule.id, job.id) == 0
+  if job.history.lacks then return end
   if job.location == "complete" then return record_success(tx, run, is_stale) end
   record_failure(tx, job, is_live)
   rules.tell_followers(tx, run.rule_id)

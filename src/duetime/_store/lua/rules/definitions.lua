@@ -17,6 +17,7 @@ local runs = require("rules.runs")
 local spans = require("rules.spans")
 local transaction = require("runtime.transaction")
 
+local call = redis.call
 local definitions = {}
 
 local REWRITE_BATCH = 50
@@ -30,10 +31,29 @@ function definitions.rewrite_item(id) return agenda.item("rewrite", id) end
 function definitions.owner_item(id) return agenda.item("owner", id) end
 
 local function has_same_windows(a, b)
-  for _, name in ipairs({ "every", "origin", "cron", "tz", "skip", "live" }) do
+  for _, name in ipairs({ "every", "origin", "cron", "tz", "live" }) do
     if a[name] ~= b[name] then return false end
   end
   return a.live or (a.first == nil) == (b.first == nil)
+end
+
+--- Whether their runs read the same windows of the same rules.
+local function has_same_inputs(a, b)
+  for at = 1, math.max(#a.after, #b.after) do
+    local ours, theirs = inputs.options_of(a, a.after[at]), inputs.options_of(b, b.after[at])
+    local is_alike = ours.back == theirs.back and ours.overlap == theirs.overlap
+    if not (is_alike and a.after[at] == b.after[at]) then return false end
+  end
+  return a.every == b.every and a.cron == b.cron and a.tz == b.tz
+end
+
+--- Its runs that are under way end as stale, and what waits for its old input looks again.
+---@param old Rule
+local function forget_inputs(tx, old)
+  call("UNLINK", tx.keys.reading .. old.id)
+  for _, id in ipairs(old.after) do
+    rules.tell_followers(tx, id)
+  end
 end
 
 --- Its first window is the first that comes due from now on. With a `start`, the earlier ones are
@@ -60,6 +80,10 @@ local function apply_bounds(tx, old, new)
     state.cursor = math.max(tx.now - new.delay, new.first or -spans.NEVER)
   end
   if new.last and new.last ~= old.last then gaps.cut(tx, new.id, new.last, spans.NEVER) end
+  if old.last and old.last < (new.last or math.huge) then
+    local since = math.max(new.first or state.created_at, old.last) --[[@as integer]]
+    state.unchecked_from = math.min(state.unchecked_from or since, since)
+  end
   if not new.deadline then
     state.deadline_checked, state.late_window = nil, nil
   end
@@ -80,6 +104,7 @@ function definitions.define(tx, new)
   if old then
     agenda.start_steps(tx, definitions.rewrite_item(new.id), {})
     inputs.recheck(tx, new)
+    if not has_same_inputs(old, new) then forget_inputs(tx, old) end
   end
   cycles.mark(tx, new.id, rules.state(tx, new).cycle)
   readers.recheck(tx, new.id)
@@ -87,11 +112,12 @@ function definitions.define(tx, new)
   return new
 end
 
---- Stores a rule if it is missing, and does not fire it until a worker declares it.
+--- Stores a rule if it is missing or dormant, and does not fire it until a worker declares it.
 ---@param tx Transaction
 ---@param new Rule
 function definitions.define_dormant(tx, new)
-  if not rules.get(tx, new.id) then
+  local old = rules.get(tx, new.id)
+  if not old or rules.state(tx, old).is_dormant then
     rules.state(tx, definitions.define(tx, new)).is_dormant = true
   end
 end

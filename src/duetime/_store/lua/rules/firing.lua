@@ -34,10 +34,9 @@ function firing.set_paused(tx, rule, reason)
 end
 
 ---@param rule Rule
----@param needs Need[]
-local function fire(tx, rule, from, to, needs, is_belated)
+local function fire(tx, rule, from, to, is_belated)
   local due = is_belated and tx.now or to + rule.delay + math.floor(math.random() * rule.jitter)
-  local job = runs.create(tx, rule, runs.of_window(rule, from, to, needs), due)
+  local job = runs.create(tx, rule, runs.of_window(rule, from, to), due)
   location.add(tx, job)
   table.insert(
     rules.state(tx, rule).live_runs,
@@ -113,7 +112,7 @@ local function see_to_due_window(tx, rule, from, to)
     coverage.add_gap(tx, rule.id, from, to, "missed")
     rules.tell_followers(tx, rule.id)
   else
-    fire(tx, rule, from, to, needs)
+    fire(tx, rule, from, to)
   end
   missed.pass(tx, rule, to)
   return tx.now
@@ -149,7 +148,7 @@ local function recheck_one(tx, rule, state)
       leave_for_later(tx, rule, from, to, lacking.rule_id)
     elseif not (lacking or to > state.cursor or is_being_backfilled(tx, rule, from, to)) then
       gaps.cut(tx, rule.id, from, to)
-      fire(tx, rule, from, to, needs, true)
+      fire(tx, rule, from, to, true)
     end
     span.from = to
   end

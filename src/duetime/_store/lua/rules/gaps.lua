@@ -36,6 +36,10 @@ function gaps.cut(tx, rule_id, from, to)
   local keys = tx.keys
   if not gaps.first_within(tx, rule_id, from, to) then return false end
   spans.put(keys.gaps .. rule_id, from, to, nil)
+  local newest_failure = spans.last(keys.failures .. rule_id)
+  if newest_failure and from <= newest_failure.from and newest_failure.to <= to then
+    call("HDEL", keys.failing_rules, rule_id)
+  end
   spans.put(keys.failures .. rule_id, from, to, nil)
   if call("EXISTS", keys.gaps .. rule_id) == 0 then
     call("SREM", keys.gapped_rules, rule_id)

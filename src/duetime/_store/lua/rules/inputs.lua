@@ -1,18 +1,17 @@
 --- What a run needs of the rules that it runs after. _model/lineage.py has the same sums, for
 --- planning.
 local coverage = require("rules.coverage")
-local records = require("jobs.records")
 local rules = require("rules.rules")
 local spans = require("rules.spans")
 local timetables = require("rules.timetables")
 
-local call = redis.call
 local inputs = {}
 
----@class Need A span that must be covered.
+---@class Need A span that a run reads.
 ---@field rule_id string
 ---@field from integer
 ---@field to integer
+---@field first? integer The rule's start. What is before that need not be covered.
 
 ---@class Upstream How a rule reads another.
 ---@field back? integer
@@ -21,7 +20,7 @@ local inputs = {}
 local AS_USUAL = {}
 
 ---@return Upstream
-local function options_of(rule, upstream_id)
+function inputs.options_of(rule, upstream_id)
   return rule.upstream and rule.upstream[upstream_id] or AS_USUAL
 end
 
@@ -35,7 +34,7 @@ end
 ---@return integer? from Nil if a timetable is missing.
 ---@return integer? to
 local function need_of(tx, rule, upstream, from, to)
-  local options = options_of(rule, upstream.id)
+  local options = inputs.options_of(rule, upstream.id)
   local is_shorter = has_shorter_windows(tx, upstream, rule, from)
   local first = timetables.floor(tx, upstream, from - (options.back or 0))
   local last, following = timetables.around(tx, upstream, to)
@@ -43,7 +42,7 @@ local function need_of(tx, rule, upstream, from, to)
   if is_shorter and last < to and options.overlap ~= false then last = following end
   last = math.min(last, upstream.last or last)
   if not is_shorter and first >= last then first = timetables.floor(tx, upstream, last - 1) end
-  return first and math.max(first, upstream.first or first), last
+  return first, last
 end
 
 --- Of a rule that does not exist, a run needs its own window.
@@ -58,7 +57,10 @@ function inputs.of(tx, rule, from, to)
       first, last = need_of(tx, rule, upstream, from, to)
     end
     if not first then return nil end
-    if first < last then needs[#needs + 1] = { rule_id = id, from = first, to = last } end
+    if first < last then
+      needs[#needs + 1] =
+        { rule_id = id, from = first, to = last, first = upstream and upstream.first }
+    end
   end
   return needs
 end
@@ -70,8 +72,8 @@ end
 ---@return integer? from Nil if a timetable is missing.
 ---@return integer? to
 function inputs.readers_of(tx, reader, upstream, from, to)
-  local options = options_of(reader, upstream.id)
-  from, to = math.max(from, upstream.first or from), math.min(to, upstream.last or to)
+  local options = inputs.options_of(reader, upstream.id)
+  to = math.min(to, upstream.last or to)
   if from >= to then return from, from end
   local is_shorter = has_shorter_windows(tx, upstream, reader, from)
   local first_start, first_end = timetables.around(tx, upstream, from)
@@ -96,7 +98,8 @@ end
 ---@return integer?
 function inputs.first_lacking(tx, needs)
   for _, need in ipairs(needs) do
-    local hole = coverage.first_hole(tx, need.rule_id, need.from, need.to)
+    local from = math.max(need.from, need.first or need.from)
+    local hole = coverage.first_hole(tx, need.rule_id, from, need.to)
     if hole then return need, hole end
   end
 end
@@ -110,26 +113,6 @@ function inputs.first_changing(tx, needs)
   for _, need in ipairs(needs) do
     if spans.first_within(tx.keys.changes .. need.rule_id, need.from, need.to) then return need end
   end
-end
-
---- For a run with needs that a worker is about to start. If they are no longer met, the job is
---- marked, and the caller cancels it. Its rule or group then makes the run again in due course.
----@param tx Transaction
----@param job Job
----@return boolean may_start
-function inputs.begin_reading(tx, job)
-  local run = job.run --[[@as Run]]
-  local is_made_again = not call("ZSCORE", tx.keys.manual_runs .. run.rule_id, job.id)
-  local need = inputs.first_lacking(tx, run.needs)
-    or is_made_again and inputs.first_changing(tx, run.needs)
-  if not need then
-    call("ZADD", tx.keys.reading .. run.rule_id, run.window_end, job.id)
-    return true
-  end
-  job.history.lacks = need.rule_id
-  local message = "rule '" .. need.rule_id .. "' no longer covers what this run needs"
-  records.add_problem(tx, job, { "MissingInput", message, "" })
-  return false
 end
 
 --- Has the rule look again at its windows within from..to that lacked input. By default, at all.

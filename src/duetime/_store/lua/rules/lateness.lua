@@ -14,13 +14,15 @@ local lateness = {}
 
 local NEVER = math.huge
 
---- The end of the oldest live run that was made in its turn.
+--- The end of the oldest open live run.
 ---@param state RuleState
-local function oldest_open(state)
+---@param counts_belated any Without a deadline, such a run is given until the next window's time.
+local function oldest_open(state, counts_belated)
+  local oldest = NEVER
   for _, run in ipairs(state.live_runs) do
-    if not run.is_belated then return run.window_end end
+    if counts_belated or not run.is_belated then oldest = math.min(oldest, run.window_end) end
   end
-  return NEVER
+  return oldest
 end
 
 --- When the rule is late unless a run succeeds first. It is infinite if nothing is to run.
@@ -33,7 +35,7 @@ function lateness.late_at(tx, rule)
   local passed, next_end = timetables.around(tx, rule, state.cursor)
   if not (passed and next_end) then return nil end
   local has_next = not state.paused and passed < (rule.last or NEVER)
-  local oldest = math.min(oldest_open(state), has_next and next_end or NEVER)
+  local oldest = math.min(oldest_open(state, rule.deadline), has_next and next_end or NEVER)
   local may_have_gap = state.accounted_until == passed and (rule.deadline or state.has_lacked_input)
   local gap = may_have_gap and gaps.first_within(tx, rule.id, passed - 1, passed)
   if rule.deadline then
@@ -82,7 +84,8 @@ end
 function lateness.check_deadlines(tx, rule)
   if not (rule.deadline and rules.is_live(tx, rule)) then return NEVER end
   local state = rules.state(tx, rule)
-  state.deadline_checked = state.deadline_checked or math.min(state.cursor, oldest_open(state) - 1)
+  state.deadline_checked = state.deadline_checked
+    or math.min(state.cursor, oldest_open(state, false) - 1)
   local from, first_end = timetables.around(tx, rule, state.deadline_checked)
   if not (from and first_end) then return nil end
   if from >= (rule.last or NEVER) then return NEVER end

@@ -46,7 +46,11 @@ local function tell_one(tx, upstream, reader, change)
   end
   if from >= to then return true end
   inputs.recheck(tx, reader, from, to)
-  return mark_stale(tx, reader, from, to)
+  local last = reader.last or spans.NEVER
+  if last < to then -- it lacks nothing past its end, so there it only forgets
+    spans.put(tx.keys.covered .. reader.id, math.max(from, last), to, nil)
+  end
+  return last <= from or mark_stale(tx, reader, from, math.min(to, last))
 end
 
 --- The handler of a rule with changes. The value of each is the last reader that has been told.

@@ -28,9 +28,8 @@ end
 
 --- A window of the rule that is not part of a backfill.
 ---@param rule Rule
----@param needs? Need[]
 ---@return Run
-function runs.of_window(rule, from, to, needs)
+function runs.of_window(rule, from, to)
   return {
     rule_id = rule.id,
     window_start = from,
@@ -38,7 +37,6 @@ function runs.of_window(rule, from, to, needs)
     group_id = false,
     position = false,
     tz = rule.tz,
-    needs = #rule.after > 0 and needs or nil,
   }
 end
 

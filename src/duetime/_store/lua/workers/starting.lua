@@ -1,9 +1,9 @@
 --- What may still keep a job from starting, once it has been taken from its lane.
 local agenda = require("runtime.agenda")
 local finish = require("jobs.finish")
-local inputs = require("rules.inputs")
 local limits = require("flow.limits")
 local location = require("jobs.location")
+local reading = require("rules.reading")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local runs = require("rules.runs")
@@ -52,10 +52,11 @@ function starting.may_start(tx, worker, job)
     -- The agenda rewrites a changed rule's runs, and has not come to this one yet.
     requeueing.requeue(tx, job, { is_retrying = job.history.is_retrying })
     return false
-  elseif job.run and job.run.needs and not inputs.begin_reading(tx, job) then
-    finish.job(tx, job, "cancelled")
-    return false
   end
+  local verdict = job.run and reading.begin(tx, job) or "starts"
+  if verdict == "lacks" then finish.job(tx, job, "cancelled") end
+  if verdict == "waits" then requeueing.requeue(tx, job, {}) end
+  if verdict ~= "starts" then return false end
   local has_permit = not job.limit or job.history.lane_kind == "suspect"
   return has_permit or pass_limit(tx, worker, job)
 end
