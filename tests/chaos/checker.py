@@ -151,7 +151,7 @@ class Checker:
                 if (running := running + change) > most:
                     yield f"{running} of {prefix} ran at once at {at}"
         rated = [job_id for job_id, a in self._recorded.items() if a.label.startswith("rated:")]
-        starts = sorted(self._states[job_id][2] for job_id in rated)
+        starts = sorted(filter(None, (self._states[job_id][2] for job_id in rated)))
         if not any(step < 0 for _, step in self._steps):  # then the server's times repeat
             for first, last in zip(starts, starts[RATE_LIMIT:], strict=False):
                 if last - first < 1000:

@@ -60,7 +60,7 @@ def test_rule_commands_and_filling_gaps(app, cli, clock, working):
         assert (
             json.loads(cli("backfill", "fill-gaps", "--json").stdout)["backfills"][0]["total"] == 2
         )
-    assert "no missed or failed gaps" in cli("backfill", "fill-gaps").stdout
+    assert "nothing to fill" in cli("backfill", "fill-gaps").stdout
     cli("rule", "pause", "nightly")
     assert "paused by hand" in cli("rule", "show", "nightly").stdout
     assert "next runs at 2027-01-07T23:00:00Z" in cli("rule", "resume", "nightly").stdout

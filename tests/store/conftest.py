@@ -1,6 +1,7 @@
 """The store's tests run twice: with the library as functions, and where those are denied.
 
-Those that are about size, processes or a server of their own run once, to keep the suite quick.
+To keep the suite quick, the seeds of a property test take turns at that. Tests that are about size,
+processes or a server of their own run once.
 """
 
 import pytest
@@ -13,7 +14,8 @@ WITHOUT_FUNCTIONS = "--user default on nopass ~* &* +@all -fcall -function"
 def pytest_generate_tests(metafunc):
     markers = {marker.name for marker in metafunc.definition.iter_markers()}
     fixtures = set(metafunc.fixturenames)
-    if "server" in fixtures and "spawn" not in fixtures and not markers & {"own_server", "large"}:
+    is_once = fixtures & {"spawn", "seed"} or markers & {"own_server", "large"}
+    if "server" in fixtures and not is_once:
         metafunc.parametrize("shared_server", ["fcall", "evalsha"], indirect=True)
 
 
@@ -26,5 +28,6 @@ def server_without_functions(tmp_path_factory):
 
 @pytest.fixture
 def shared_server(request, shared_server):
-    is_denied = getattr(request, "param", None) == "evalsha"
+    given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    is_denied = given.get("shared_server") == "evalsha" or given.get("seed", 0) % 2
     return request.getfixturevalue("server_without_functions") if is_denied else shared_server

@@ -22,6 +22,7 @@ def test_every_step_passes_the_audit_and_everything_drains(make_app, stored, clo
     live_through(World(make_app, stored, clock, seed))
 
 
+@pytest.mark.large
 @pytest.mark.damages_data
 def test_a_planted_permit_leak_is_caught(make_app, stored, clock):
     give_back = "if job.limit then location.limits().give_back(tx, job) end"

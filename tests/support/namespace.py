@@ -9,7 +9,7 @@ _READS = {
     b"stream": lambda client, key: client.xrange(key),
     b"list": lambda client, key: client.lrange(key, 0, -1),
     b"string": lambda client, key: client.get(key),
-    b"none": lambda client, key: client.lrange(key, 0, -1),
+    b"none": lambda client, key: client.exists(key),  # it may have been made since
 }
 
 
@@ -21,6 +21,8 @@ def _tidy(kind, reply):
     """A hash or a sorted set becomes a dict by text, and the others a list."""
     if kind in (b"hash", b"zset"):
         return {_text(name): value for name, value in dict(reply).items()}
+    if kind == b"none":
+        return []
     if kind == b"stream":
         return [_text(each[b"j"]) if b"j" in each else each[b"e"] for _, each in reply]
     return [reply] if kind == b"string" else [*map(_text, reply)] if kind == b"set" else reply

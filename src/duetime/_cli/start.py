@@ -3,6 +3,7 @@
 import sys
 
 import duetime
+from duetime._cli.importing import lasting_imports
 
 # A test keeps this in step with the commands themselves.
 OVERVIEW = """\
@@ -35,6 +36,7 @@ def start() -> None:
     elif arguments == ["--version"]:
         print(f"duetime {duetime.__version__}")
     else:
-        from duetime._cli.main import main
+        with lasting_imports():
+            from duetime._cli.main import main
 
         main(arguments)

@@ -7,11 +7,14 @@ import sys
 import threading
 from typing import BinaryIO
 
-from duetime._cli.loading import load_app
-from duetime._model.errors import DuetimeError
-from duetime._worker import messages
-from duetime._worker.log import log_to_stderr
-from duetime._worker.supervised import SupervisedWorker
+from duetime._cli.importing import lasting_imports
+
+with lasting_imports():
+    from duetime._cli.loading import load_app
+    from duetime._model.errors import DuetimeError
+    from duetime._worker import messages
+    from duetime._worker.log import log_to_stderr
+    from duetime._worker.supervised import SupervisedWorker
 
 
 def _follow_supervisor(

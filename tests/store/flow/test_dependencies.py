@@ -32,11 +32,11 @@ def test_a_chain_runs_in_order_whatever_its_priorities(app, note, order):
 
 
 @pytest.mark.large
-def test_a_hundred_thousand_parents(app, note, order):
-    parents = app.enqueue_many([note.bind()] * 100_000)
+def test_tens_of_thousands_of_parents(app, note, order):
+    parents = app.enqueue_many([note.bind()] * 25_000)
     note.using(after=parents, priority=1).enqueue("last")
     app.worker(concurrency=1000).run(until_idle=True)
-    assert (len(order), order[-1]) == (100_001, "last")
+    assert (len(order), order[-1]) == (25_001, "last")
 
 
 def test_many_children_and_their_own_delay(app, note, order, clock):

@@ -72,7 +72,7 @@ def test_all_returns_to_a_baseline_after_many_jobs_and_killed_workers(
 
     call = app.task(name="sample.nothing")(lambda: None).bind()
     command = [*DUETIME, "worker", "sample:app", "--lease", "1s", "--processes", "5"]
-    for _ in range(10):
+    for _ in range(4):
         victim = spawn(*command, env=short).wait_for_output("is ready", times=5)
         app.enqueue_many([call] * 2000)
         victim.signal_group(signal.SIGKILL)

@@ -160,6 +160,7 @@ def averaged(lab):
     lab.load_and_daily(live=False, start="2027-01-01", end="2027-01-21")
     lab.rule("average", cron="@daily", after=Upstream("daily", back="6d"), live=False)
     lab.at("02-01 00:00")
+    lab.get("load").mark_done("2027-01-01", "2027-01-21")
     assert lab.backfill(span("average", "01-01", "01-21"), upstream="fill").status == "complete"
     assert [lab.gaps(each) for each in ("load", "daily", "average")] == [[], [], []]
     lab.runs.clear()
@@ -260,6 +261,7 @@ def test_a_rule_that_asks_for_the_latest_keeps_up_with_input_that_lags(lab):
     assert lab.starts("top") == ["01-04 00:00", "01-04 01:00", "01-04 02:00"]
 
 
+@pytest.mark.large
 def test_many_readers_and_many_scattered_windows_all_go_stale(lab, app):
     lab.rule("load", cron="@daily", live=False)
     lab.work()

@@ -102,6 +102,7 @@ def test_what_waits_for_a_slow_run(app, working, mode, others_done):
 
 
 @pytest.mark.parametrize("mode", ["independent", "synchronized", "serial"])
+@pytest.mark.large
 def test_more_rules_than_one_release_takes_with_one_slot(app, mode):
     ends = []
     for n in range(600):
@@ -145,6 +146,7 @@ def test_what_follows_a_failed_run(app, options, status, entries):
         failed_job.retry()
 
 
+@pytest.mark.large
 def test_a_group_pauses_at_a_thousand_failures(app):
     declare(app, "1", lambda: 1 / 0, every="1h")
     group = app.backfills.start([{"rule_id": "1", "start": "2020-01-01", "end": "2021-01-01"}])

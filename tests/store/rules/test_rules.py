@@ -191,6 +191,7 @@ def test_failed_and_paused_windows_are_gaps_and_only_failed_ones_get_filled(
     assert gaps_of(app, "r") == [("03:00", "05:00", "paused")]
 
 
+@pytest.mark.large
 def test_a_rule_keeps_every_gap(app, declare, clock):
     declare("r", every="1s")
     worker, began = HandWorker(app), clock.now
@@ -274,6 +275,7 @@ def test_rules_made_at_run_time(app, work_at, clock):
             app.rules.put("bad", task=check, every="5m", **bad)
 
 
+@pytest.mark.large
 def test_many_rules_all_fire_and_are_listed(app, work_at, clock):
     seen = []
     note = app.task(name="note")(lambda n: seen.append(n))

@@ -111,7 +111,7 @@ local function convert_state(tx, id, state)
     collections.count(tx.keys.retrying, lane.name, 1)
   end
   records.save_state(tx, job)
-  transaction.spend(tx)
+  return transaction.spend(tx)
 end
 
 local function convert_lane(tx, name)

@@ -46,6 +46,7 @@ local function tell_one(tx, upstream, reader, change)
   end
   if from >= to then return true end
   inputs.recheck(tx, reader, from, to)
+  ---@cast to integer
   local last = reader.last or spans.NEVER
   if last < to then -- it lacks nothing past its end, so there it only forgets
     spans.put(tx.keys.covered .. reader.id, math.max(from, last), to, nil)
