@@ -112,9 +112,9 @@ def _recent_stretches(rule: StoredRule, plainly_covered: list[Range]) -> Iterato
 def _origins(coverage: StoredCoverage, covered: list[Range]) -> list[Stretch]:
     """What backfills have covered. An unfinished one still holds its newest span itself."""
     streaks = [
-        StoredSpan(streak.start, streak.end, group.id)
+        StoredSpan(each.backfill.streak_from, each.backfill.streak_to, group.id)
         for group in coverage.groups
-        if (streak := group.backfills[0].backfill.streak)
+        for each in group.backfills
     ]
     holes, newer = without([ALWAYS], covered), _ranges(streaks)
     return [

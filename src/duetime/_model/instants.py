@@ -49,12 +49,10 @@ def to_datetime(millis: int) -> datetime:
 
 def to_local(millis: int, zone: tzinfo) -> datetime:
     """With a fixed offset, so that subtraction counts elapsed time."""
+    if zone is UTC:
+        return to_datetime(millis)
     local = to_datetime(millis).astimezone(zone)
-    return (
-        local
-        if zone is UTC
-        else local.replace(tzinfo=timezone(local.utcoffset() or timedelta()), fold=0)
-    )
+    return local.replace(tzinfo=timezone(local.utcoffset() or timedelta()), fold=0)
 
 
 def format_local(moment: datetime) -> str:

@@ -69,11 +69,6 @@ class _Entries(msgspec.Struct):
         }
 
 
-class _Streak(msgspec.Struct, rename={"start": "from", "end": "to"}):
-    start: int
-    end: int
-
-
 class _Backfill(msgspec.Struct):
     """lua/rules/groups.lua explains the fields."""
 
@@ -83,7 +78,8 @@ class _Backfill(msgspec.Struct):
     failed: int
     cancelled: int
     open_runs: list[OpenRun]
-    streak: _Streak | None = None
+    streak_from: int = 0
+    streak_to: int = 0
 
 
 class StoredBackfill(msgspec.Struct):

@@ -229,7 +229,7 @@ end
 ---@param run? Run The one in `extras`.
 ---@return Job
 function records.create(tx, due, extras, route, arguments, run)
-  return {
+  local job = {
     id = records.id(transaction.reserve_numbers(tx, 1)),
     record = records.pack(due, extras, route, arguments),
     extras = extras or NO_EXTRAS,
@@ -241,6 +241,17 @@ function records.create(tx, due, extras, route, arguments, run)
     attempts = 0,
     history = { due = due, failures = 0, crashes = 0 },
   }
+  transaction.cache(tx, "created")[job.record] = job
+  return job
+end
+
+--- Like `parse`. A job that this call has made, and that has not moved since, needs no parsing.
+---@param tx Transaction
+---@param state? string|false
+---@return Job
+function records.recall(tx, id, record, state)
+  local job = not state and tx.caches.created and tx.caches.created[record]
+  return job and job.id == id and job or records.parse(id, record, state)
 end
 
 --- Reads many jobs without parsing them. What is missing is false.

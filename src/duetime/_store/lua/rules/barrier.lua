@@ -20,6 +20,7 @@ local call = redis.call
 local barrier = {}
 
 local MOST_OPEN_RUNS, FAILURES_BEFORE_PAUSE, FOLLOWER_BATCH = 2000, 1000, 50
+local READ_AHEAD = "63"
 local is_ordered = groups.is_ordered
 
 --- Puts the backfill in the ":next" set if it has a window that may run, and else takes it out.
@@ -161,17 +162,33 @@ local function step(tx, group, position, score)
   return true
 end
 
+--- The first of ":next" and its score. A step only ever moves its own backfill further back, so
+--- those that have the same score are read ahead, into `ahead`.
+---@param ahead {at: integer, found: string[]}
+---@return string? position
+---@return string? score
+local function next_in_line(group, ahead)
+  local at, found = ahead.at + 2, ahead.found
+  if not (found[at] and found[at + 1] == found[at - 1]) then
+    local last = at > 3 and READ_AHEAD or at > 1 and "7" or "0" -- often one is all that may run
+    at, found = 1, call("ZRANGE", group.key .. ":next", "0", last, "WITHSCORES")
+  end
+  ahead.at, ahead.found = at, found
+  return found[at], found[at + 1]
+end
+
 --- Returns whether the group may go on.
 ---@param group Group
-local function advance_once(tx, group)
+local function advance_once(tx, group, ahead)
   local head = group.head
   if head.status ~= "running" or head.pass then return false end
   if head.open_runs >= (head.mode == "serial" and 1 or MOST_OPEN_RUNS) then return false end
   if head.moved_on then
     offer_some_followers(tx, group)
+    ahead.found = {}
     return true
   end
-  local position, score = unpack(call("ZRANGE", group.key .. ":next", "0", "0", "WITHSCORES"))
+  local position, score = next_in_line(group, ahead)
   if position then return step(tx, group, position, tonumber(score)) end
   -- Whoever sees the group end must also see what it has made stale.
   if head.open_runs > 0 or not readers.are_all_told(tx, group.item) then return false end
@@ -186,8 +203,8 @@ end
 --- The handler of a group that may have runs to make.
 ---@type Handler
 function barrier.advance(tx, id)
-  local group = groups.load(tx, id)
-  while group and advance_once(tx, group) do
+  local group, ahead = groups.load(tx, id), { at = -1, found = {} }
+  while group and advance_once(tx, group, ahead) do
     if not transaction.spend(tx) then return tx.now end
   end
 end
@@ -222,22 +239,22 @@ end
 ---@param group Group
 ---@param backfill Backfill
 function barrier.end_streak(tx, group, backfill)
-  local streak = backfill.streak
-  if streak and rules.get(tx, backfill.rule) then
-    coverage.set_origin(tx, backfill.rule, streak.from, streak.to, group.id)
+  if backfill.streak_from and rules.get(tx, backfill.rule) then
+    coverage.set_origin(tx, backfill.rule, backfill.streak_from, backfill.streak_to, group.id)
   end
-  backfill.streak = nil
+  backfill.streak_from, backfill.streak_to = nil, nil
 end
 
 --- Windows mostly succeed in order, so many share one write of their origin.
 ---@param backfill Backfill
 local function extend_streak(tx, group, backfill, from, to)
-  local streak = backfill.streak
-  if streak and (streak.to == from or streak.from == to) then
-    streak.from, streak.to = math.min(streak.from, from), math.max(streak.to, to)
+  if backfill.streak_to == from then
+    backfill.streak_to = to
+  elseif backfill.streak_from == to then
+    backfill.streak_from = from
   else
     barrier.end_streak(tx, group, backfill)
-    backfill.streak = { from = from, to = to }
+    backfill.streak_from, backfill.streak_to = from, to
   end
   if not (cursors.has_more(backfill) and groups.is_open(group)) then
     barrier.end_streak(tx, group, backfill)

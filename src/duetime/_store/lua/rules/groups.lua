@@ -58,7 +58,8 @@ local BYTES_PER_STEP, RANGES_PER_STEP = 1000, 25
 ---@field failed integer
 ---@field cancelled integer
 ---@field open_runs OpenRun[] Oldest job first.
----@field streak? Span What it has covered last, which is not among the rule's origins yet.
+---@field streak_from? integer What it has covered last, and has not put among the origins yet.
+---@field streak_to? integer
 ---@field has_followers? boolean
 ---@field reach? integer While its next window waits: see rules.waiting.
 ---@field waits_for? {rule_id: string, group_id: string} If that is for another group.

@@ -45,7 +45,7 @@ end
 local function pass_checks(tx, worker, lane, id, record, state)
   local job ---@type Job?
   local is_done, result = faults.contain(tx, id, function()
-    job = records.parse(id, record, state)
+    job = records.recall(tx, id, record, state)
     job.taken_from = lane
     if not require("workers.starting").may_start(tx, worker, job) then return false end
     if state then
