@@ -15,7 +15,7 @@ from duetime._model.names import check_choice, check_flag, check_integer, check_
 from duetime._model.planning import BackfillRequest, Choices, Planned, Requests
 from duetime._model.records import GroupInfo, Mode
 from duetime._model.rules import RuleDefinition, check_rule_id
-from duetime._model.widening import Graph, absent_upstream
+from duetime._model.widening import Graph, Standing, absent_upstream
 from duetime._store import backfills, rules
 from duetime._store.backfills import GroupHead
 from duetime._store.requests import Operation, Page
@@ -61,6 +61,16 @@ def _group_head(mode: str, options: Mapping[str, Any]) -> GroupHead:
     if chosen is not Mode.INDEPENDENT and (head.concurrency > 1 or head.reverse):
         raise InvalidInput(f'concurrency and reverse go with mode="independent", not "{chosen}".')
     return head
+
+
+def _check_named(rule_ids: Sequence[str], standings: Mapping[str, Standing]) -> None:
+    """A rule that is named alone is told why its gaps stay. Among others it would hold them up."""
+    for rule_id in rule_ids:
+        if not (standing := standings.get(rule_id)):
+            raise rules.no_rule(rule_id)
+        absent = {*standing.rule.after} - standings.keys()
+        if absent and standing.gaps and len(rule_ids) == 1:
+            raise absent_upstream(rule_id, min(absent))
 
 
 class Backfills:
@@ -176,11 +186,8 @@ class Backfills:
         now, standings, new_rules = yield from read_standings(self._core, named)
         if rule_ids is None:
             standings = plannable(standings)
-        elif missing := [each for each in named if each not in standings]:
-            raise rules.no_rule(missing[0])
-        for each in (standings[rule_id] for rule_id in named if len(named) == 1 and rule_ids):
-            if each.gaps and (absent := {*each.rule.after} - standings.keys()):
-                raise absent_upstream(each.rule.id, min(absent))
+        else:
+            _check_named(named, standings)
         planned = plan_filling(Graph(standings, now), [each for each in named if each in standings])
         return (yield from self._store(head, planned, new_rules)) if planned else None
 

@@ -1,8 +1,7 @@
 """A handle on one rule."""
 
 from collections.abc import Sequence
-from datetime import date
-from itertools import islice
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from duetime._client.coverage import gaps_of, known_since, timeline_of
@@ -11,7 +10,7 @@ from duetime._client.job import Job
 from duetime._client.listing import Listing, whole
 from duetime._client.rule_info import describe
 from duetime._model.errors import Conflict, InvalidInput, brief
-from duetime._model.instants import EARLIEST, LATEST, Instant, instant_millis
+from duetime._model.instants import EARLIEST, LATEST, Instant, instant_millis, to_datetime
 from duetime._model.names import check_known
 from duetime._model.records import Gap, RuleInfo, Window
 from duetime._model.rules import RuleFields, UpdateOptions
@@ -134,18 +133,17 @@ class Rule:
         return gaps_of((yield from self._read(ALWAYS))[1])
 
     def _whole_span(
-        self, start: Bound | int | None, end: Bound | None
+        self, start: Bound | None, end: Bound | None
     ) -> Operation[tuple[StoredRule, Range]]:
         """From the first window's start to the last one's end. Without `start`, all is read."""
         now, rule = yield from self._read(ALWAYS if start is None else None)
         fields = rule.definition.fields
-        last = fields.floor(now) if end is None else instant_millis(end, "end", fields.zone)
-        if start is None:
-            first = known_since(rule)
+        if start is not None and end is not None:
+            first, last = _span(fields, start, end)
         else:
-            first = start if isinstance(start, int) else instant_millis(start, "start", fields.zone)
-            if end is not None and last < first:
-                raise InvalidInput("end is before start. Swap them.")
+            zone = fields.zone
+            first = known_since(rule) if start is None else instant_millis(start, "start", zone)
+            last = fields.floor(now) if end is None else instant_millis(end, "end", zone)
         if first >= last:
             return rule, (first, first)
         first = fields.floor(first) if fields.floor(first) >= EARLIEST else fields.next(first)
@@ -172,7 +170,7 @@ class Rule:
             return Page([])
         _, rule = yield from self._read((first, stop))
         windows = timeline_of(rule, with_jobs=True).windows(first, stop)
-        return Page(list(islice(windows, size)), str(stop) if stop < last else None)
+        return Page(list(windows), str(stop) if stop < last else None)
 
     def _mark_done(self, start: Bound, end: Bound) -> Operation[None]:
         now, rule = yield from self._read()
@@ -201,7 +199,7 @@ class Rule:
                 return
 
 
-def _resumed(cursor: str) -> int:
+def _resumed(cursor: str) -> datetime:
     if not (cursor.isascii() and cursor.removeprefix("-").isdigit() and len(cursor) < 16):
         raise InvalidInput(f"cursor: give the one of the page before, not {brief(cursor)}.")
-    return max(int(cursor), EARLIEST)
+    return to_datetime(min(max(int(cursor), EARLIEST), LATEST))

@@ -52,7 +52,7 @@ def test_windows_come_in_pages_and_coverage_in_stretches(lab):
         (2020, "complete"),
         (2027, "not_run"),
     ]
-    for bad in (("2027-01-02", "2027-01-01"), ("soon", None)):
+    for bad in (("2027-01-02", "2027-01-01"), ("soon", None), (5, None)):
         with pytest.raises(InvalidInput):
             list(rule.windows(*bad))
     with pytest.raises(InvalidInput, match="cursor"):
