@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -19,6 +20,9 @@ from support.processes import APPS, DUETIME, Process
 from support.proxy import Proxy
 from support.server import Server
 from support.waiting import PATIENCE, wait_until
+
+# A shell's background job ignores Ctrl-C, and the programs that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
