@@ -151,7 +151,9 @@ class Checker:
                 if (running := running + change) > most:
                     yield f"{running} of {prefix} ran at once at {at}"
         rated = [job_id for job_id, a in self._recorded.items() if a.label.startswith("rated:")]
-        starts = sorted(filter(None, (self._states[job_id][2] for job_id in rated)))
+        started = {job_id: self._states[job_id][2] for job_id in rated}
+        yield from (f"{job_id} has no start" for job_id, at in started.items() if at is None)
+        starts = sorted(at for at in started.values() if at is not None)
         if not any(step < 0 for _, step in self._steps):  # then the server's times repeat
             for first, last in zip(starts, starts[RATE_LIMIT:], strict=False):
                 if last - first < 1000:

@@ -59,8 +59,10 @@ class Definer:
         return (yield from self._by_name.template_of(task)).settings
 
     def _late_handler(self, given: object) -> Operation[Route | None]:
-        if given is None or (own := self._core.registry.late_handler(given)):
-            return None if given is None else own
+        if given is None:
+            return None
+        if own := self._core.registry.late_handler(given):
+            return own
         name = str(getattr(given, "name", given))
         settings = yield from self._settings(name)
         return Route(name, settings.queue, settings.priority)

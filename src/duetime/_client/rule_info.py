@@ -123,7 +123,7 @@ def describe(core: "Core", rule: StoredRule) -> RuleInfo:
         after=fields.after,
         live=fields.live,
         overlap=fields.overlap,
-        catch_up=fields.catch_up or ("all" if fields.after or rule.has_readers else "latest"),
+        catch_up=rule.catch_up,
         params=params,
         declared_in_code=bool(state.owner or state.is_dormant),
         status=RuleStatus.PAUSED if state.paused else status,

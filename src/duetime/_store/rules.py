@@ -81,6 +81,7 @@ class StoredRule(msgspec.Struct):
     gap_count: int
     unrecorded: list[StoredSpan]
     manual_runs: list[str]
+    catch_up: str
     has_readers: bool
     is_task_known: bool
     passed: int | None = None

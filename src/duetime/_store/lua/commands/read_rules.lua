@@ -98,6 +98,7 @@ local function describe(tx, rule, span)
     late_at = late_at and late_at <= tx.now and late_at or nil,
     manual_runs = manual.first(tx, rule, MOST_MANUAL_RUNS),
     absent_upstream = absent_upstream(tx, rule),
+    catch_up = rules.catch_up(tx, rule),
     has_readers = rules.has_readers(tx, id),
     is_task_known = call("HEXISTS", keys.tasks, rule.task) == 1,
     is_on_late_known = rule.on_late and call("HEXISTS", keys.tasks, rule.on_late.task) == 1,

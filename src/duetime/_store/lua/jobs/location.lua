@@ -29,9 +29,6 @@ location.limits = nil
 ---@field worker? string For a move to "running".
 ---@field result? string For a move to "complete".
 
----@param job Job
-function location.has_ended(job) return job.finished ~= nil end
-
 --- Whether the job has yet to start, or to start again.
 ---@param job Job
 function location.is_queued(job) return job.finished == nil and job.location ~= "running" end

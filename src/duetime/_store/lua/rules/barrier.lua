@@ -20,7 +20,8 @@ local call = redis.call
 local barrier = {}
 
 local MOST_OPEN_RUNS, FAILURES_BEFORE_PAUSE, FOLLOWER_BATCH = 2000, 1000, 50
-local READ_AHEAD = "63"
+-- The last index of each read of ":next". Often only one backfill may run, so the reads start small.
+local FIRST_READ, SECOND_READ, LATER_READ = "0", "7", "63"
 local is_ordered = groups.is_ordered
 
 --- Puts the backfill in the ":next" set if it has a window that may run, and else takes it out.
@@ -170,7 +171,7 @@ end
 local function next_in_line(group, ahead)
   local at, found = ahead.at + 2, ahead.found
   if not (found[at] and found[at + 1] == found[at - 1]) then
-    local last = at > 3 and READ_AHEAD or at > 1 and "7" or "0" -- often one is all that may run
+    local last = at > 3 and LATER_READ or at > 1 and SECOND_READ or FIRST_READ
     at, found = 1, call("ZRANGE", group.key .. ":next", "0", last, "WITHSCORES")
   end
   ahead.at, ahead.found = at, found

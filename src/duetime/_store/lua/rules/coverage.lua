@@ -73,7 +73,7 @@ function coverage.cover(tx, rule_id, from, to)
   local keys = tx.keys
   spans.put(keys.covered .. rule_id, from, to, true)
   if call("EXISTS", keys.gaps .. rule_id, keys.readers .. rule_id) == 0 then return false end
-  if gaps.cut(tx, rule_id, from, to) then agenda.soon(tx, rules.item(rule_id)) end
+  if gaps.cut(tx, rule_id, from, to) then rules.tend_soon(tx, rule_id) end
   return true
 end
 
