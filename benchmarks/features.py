@@ -171,6 +171,12 @@ def _start_slow_backfill(cell: Cell) -> None:
     app.backfills.start(_requests(100, 100_000))
 
 
+def _start_computing(cell: Cell) -> None:
+    """Eight jobs at once, for longer than the measure takes."""
+    limit = Limit(concurrency=8)
+    App(cell.url).enqueue_many([{"task": "compute", "args": [0, ""], "limit": limit}] * 1000)
+
+
 def lateness_under_load() -> Figures:
     loads = {
         "alone": lambda cell: None,
@@ -179,6 +185,8 @@ def lateness_under_load() -> Figures:
         "waiting": lambda cell: _fill(cell, 5_000_000, "nothing", delay="1d"),
     }
     delays = {name: delayed(DUETIME, DEFAULT, 3000, 6, 1.5, load) for name, load in loads.items()}
+    with_pool = DEFAULT | {"pool": "prefork"}
+    delays["computing"] = delayed(DUETIME, with_pool, 3000, 6, 3, _start_computing)
     delays["busy"] = delayed(DUETIME, DEFAULT, 120_000, 6, 3)
     return {f"lateness_{name}": percentile(each, 0.99) for name, each in delays.items()}
 

@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from benchmarks.cell import Cell, Stalled, open_cell, wait_for
+from benchmarks.inside.probe import COMPUTING_SECONDS
 from benchmarks.peers import DEFAULT, DUETIME, Peer, Settings
 
 Figures = dict[str, float]
@@ -45,6 +47,26 @@ def drain(peer: Peer, settings: Settings) -> Figures:
         cell.produce("load", count=peer.backlog)
         cell.start_worker(peer.backlog)
         return {f"drain_{cell.kind}": start_rate(cell.samples(30))}
+
+
+def _has_lines(path: Path, count: int) -> bool:
+    return path.read_bytes().count(b"\n") == count
+
+
+def processes(peer: Peer, settings: Settings) -> Figures:
+    """Jobs in two processes of a pool: no-ops a second, and the cores that computing ones use."""
+    figures = {}
+    for task, count in (("apart", 6000), ("compute", 100)):
+        with open_cell(peer, settings) as cell:
+            path = cell.folder / "starts"
+            path.touch()
+            cell.produce("load", count=count, task=task)
+            cell.start_worker(count)
+            if not wait_for(partial(_has_lines, path, count), 60):
+                raise Stalled("not every job started")
+            starts = dict(enumerate(map(float, path.read_text().split())))
+            figures[task] = start_rate({"starts": starts})
+    return {"processes": figures["apart"], "cores": figures["compute"] * COMPUTING_SECONDS}
 
 
 def chain(peer: Peer, settings: Settings) -> Figures:
@@ -177,7 +199,7 @@ MEASURES = {
     each.__name__: each
     for each in (
         *(enqueue, drain, steady, busy, lateness, burst),
-        *(immediate, retry, chain, memory, recovery),
+        *(immediate, retry, chain, processes, memory, recovery),
     )
 }
 
@@ -187,6 +209,9 @@ def settings_for(peer: Peer, measure: str) -> list[Settings]:
         return {"duetime": [DEFAULT | {"feature": "supervised"}], "bullmq": [DEFAULT]}.get(
             peer.name, []
         )
+    if measure == "processes":
+        pool = {"concurrency": 2, "pool": "prefork", "feature": "supervised"}
+        return [pool] if peer.name in ("duetime", "celery") else []
     if measure == "chain" and peer.is_node:
         return []
     if measure in ("steady", "busy"):

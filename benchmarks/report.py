@@ -8,7 +8,17 @@ from benchmarks.peers import BULLMQ, DUETIME, PEERS
 
 Results = dict[str, Figures]  # by peer
 
-HIGHER_IS_BETTER = {"drain", "drain_async", "drain_sync", "serial", "bulk", "chain", "busy_rate"}
+HIGHER_IS_BETTER = {
+    "drain",
+    "drain_async",
+    "drain_sync",
+    "serial",
+    "bulk",
+    "chain",
+    "busy_rate",
+    "processes",
+    "cores",
+}
 TABLES = [
     {
         "drain": "Drain, jobs/s",
@@ -83,6 +93,12 @@ TARGETS = [
     Target(
         "Drain of `async def`, against the fastest peer", ahead("drain", OTHERS, "drain_async"), 2
     ),
+    Target(
+        "No-op jobs with `process=True`, against Celery's prefork pool",
+        ahead("processes", ["celery"]),
+        2,
+    ),
+    Target("Cores that computing jobs with `process=True` use, of two", own("cores"), 1.8, ""),
     Target("Drain of plain `def`, against the fastest peer's", ahead("drain_sync", PYTHON), 1.5),
     *(
         Target(f"Server time at {n:,} jobs/s, against BullMQ", ahead(f"steady_{n}_server", NODE), 2)
@@ -124,6 +140,12 @@ TARGETS = [
         "Lateness p99 during a backfill, against without",
         own("lateness_backfill", "lateness_alone"),
         2,
+    ),
+    at_most(
+        "Lateness p99 while `process=True` jobs fill both cores",
+        own("lateness_computing"),
+        10,
+        " ms",
     ),
     at_most(
         "Lateness p99 with a million jobs held by a limit",

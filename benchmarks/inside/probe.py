@@ -9,6 +9,7 @@ from pathlib import Path
 
 TAG = "user-12345"  # every job's arguments are a number and this
 WARM_UP = -1
+COMPUTING_SECONDS = 0.05
 
 _starts: dict[int, float] = {}
 _raises: dict[int, float] = {}
@@ -74,6 +75,23 @@ async def async_io(number: int, tag: str) -> None:
 def sync_io(number: int, tag: str) -> None:
     hit(number)
     time.sleep(_io_seconds(number))
+
+
+def note_in_file(number: int, tag: str) -> None:
+    """For jobs in several processes, which share no memory."""
+    if number == WARM_UP:
+        return hit(number)
+    with (_folder / "starts").open("a") as file:
+        print(time.time(), file=file)
+    return None
+
+
+def compute(number: int, tag: str) -> None:
+    """Keeps a core busy."""
+    note_in_file(number, tag)
+    until = time.thread_time() + COMPUTING_SECONDS
+    while time.thread_time() < until:
+        sum(range(1000))
 
 
 async def hold(number: int, tag: str) -> None:

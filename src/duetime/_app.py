@@ -220,9 +220,12 @@ class App:
     ) -> "Worker":
         """A worker in this process, with no supervisor."""
         from duetime._worker.options import check_worker_options
+        from duetime._worker.shutdown import Shutdown
+        from duetime._worker.unsupervised import Unsupervised
         from duetime._worker.worker import Worker
 
-        return Worker(self._core, check_worker_options(concurrency, queues, lease, grace))
+        options = check_worker_options(concurrency, queues, lease, grace)
+        return Worker(self._core, options, Unsupervised(options), Shutdown(options.grace))
 
     def producer(self) -> "Producer":
         """A process that only moves due jobs, for when there are no workers."""

@@ -22,6 +22,7 @@ from duetime._model.limits import Limit
 from duetime._model.options import Retention
 from duetime._model.records import (
     BackfillInfo,
+    Blockage,
     Check,
     CheckStatus,
     Entry,
@@ -53,6 +54,7 @@ __all__ = [
     "Abort",
     "App",
     "BackfillInfo",
+    "Blockage",
     "Call",
     "Check",
     "CheckStatus",

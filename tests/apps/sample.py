@@ -5,6 +5,7 @@ import ctypes
 import logging
 import os
 import signal
+import subprocess
 import time
 
 from duetime import App, Retention, Run, current
@@ -79,6 +80,27 @@ async def crash(label):
     ledger.note("start", label)
     await asyncio.sleep(0)  # the jobs claimed with it have started by now
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@app.task(retries=0)
+async def cancel_all():
+    await asyncio.sleep(0)
+    for task in asyncio.all_tasks():
+        task.cancel()
+
+
+@app.task(timeout="1s", retries=0)
+async def patient():
+    for _ in range(3):
+        await asyncio.sleep(0)
+
+
+@app.task(retries=0)
+def wait_in_a_shell():
+    gate = ledger.path.with_name("gate")
+    shell = subprocess.Popen(f"while [ ! -e {gate} ]; do sleep 0.02; done", shell=True)
+    ledger.note("start", "shell")
+    assert shell.wait() == 0
 
 
 def declare_rule(rule_id, every):

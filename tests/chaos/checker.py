@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
+from types import SimpleNamespace
 
 from msgspec.msgpack import decode
 
@@ -17,25 +18,28 @@ class Attempt:
     job_id: str
     number: int
     label: str
-    group: int
+    worker: int
     pid: int
     start: float
     end: float | None = None
     has_raised: bool = False
+    met_a_subprocess: bool = False  # of an earlier attempt
 
 
 def read_ledgers(folder):
     by_job = defaultdict(list)
     for path in folder.iterdir():
-        group, pid = map(int, path.name.split("-"))
+        worker, pid = map(int, path.name.split("-"))
         open_attempts = {}
         for line in path.read_text().split("\n")[:-1]:
             event, job_id, number, label, at = line.split()
             if event == "start":
                 open_attempts[job_id, number] = Attempt(
-                    job_id, int(number), label, group, pid, float(at)
+                    job_id, int(number), label, worker, pid, float(at)
                 )
                 by_job[job_id].append(open_attempts[job_id, number])
+            elif event == "overlap":
+                open_attempts[job_id, number].met_a_subprocess = True
             else:
                 attempt = open_attempts.pop((job_id, number))
                 attempt.end, attempt.has_raised = float(at), event == "raise"
@@ -47,10 +51,18 @@ def read_ledgers(folder):
 class Checker:
     """`failovers` are spans in which the server may have lost its workers' last writes."""
 
-    def __init__(self, app, stored, load, fleet, steps=(), failovers=()):
+    def __init__(self, app, stored, load, fleet, steps=(), failovers=(), poisons=()):
         self._app, self._stored, self._load = app, stored, load
-        self._harms, self._steps, self._failovers = fleet.harms, steps, failovers
+        self._steps, self._failovers = steps, failovers
         self._jobs = read_ledgers(fleet.ledgers)
+        self._poisons = {job_id: self._jobs.pop(job_id, []) for job_id in {j.id for j in poisons}}
+        self._harms = fleet.harms + [
+            SimpleNamespace(
+                worker=a.worker, since=a.start, until=a.start, is_tidy=a.label == "process"
+            )
+            for attempts in self._poisons.values()
+            for a in attempts
+        ]
         found = stored.client.hscan_iter(f"{stored.prefix}states", count=5000)
         self._states = {job_id.decode(): decode(state) for job_id, state in found}
         # The attempt whose result the server has.
@@ -72,8 +84,9 @@ class Checker:
         checks = [name for name in dir(self) if name.startswith("check_")]
         return {name[6:]: found for name in checks if (found := list(getattr(self, name)()))}
 
-    def _was_harmed(self, attempt, until):
-        spans = [(h.since, h.until) for h in self._harms if h.group == attempt.group]
+    def _was_harmed(self, attempt, until, tidily=True):
+        harms = (h for h in self._harms if h.worker == attempt.worker and (tidily or not h.is_tidy))
+        spans = [(h.since, h.until) for h in harms]
         spans += [(since - UNREPLICATED_SECONDS, end) for since, end in self._failovers]
         return any(since <= until and attempt.start <= end + REJOIN_SECONDS for since, end in spans)
 
@@ -114,6 +127,17 @@ class Checker:
         for earlier, later in self.repeats:
             if not self._was_harmed(earlier, max(earlier.start, later.start)):
                 yield f"{earlier} ran again at {later.start} with no fault to explain it"
+
+    def check_no_subprocess_outlives_its_attempt(self):
+        for first, *later in self._jobs.values():
+            for attempt in later:
+                if attempt.met_a_subprocess and not self._was_harmed(first, attempt.start, False):
+                    yield f"{attempt} met the subprocess of {first}"
+
+    def check_poison_fails_in_time(self):
+        for job_id, attempts in self._poisons.items():
+            if self._states[job_id][0] != "failed" or len(attempts) > 5:
+                yield f"poison {job_id} ran {len(attempts)} times, and is {self._states[job_id][0]}"
 
     def check_dependents_wait(self):
         for job_id, terms in self._load.accepted.items():

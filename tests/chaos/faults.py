@@ -18,23 +18,25 @@ class Faults:
     def __init__(self, dice, server, proxies, fleet, app, prefix):
         self._dice, self._server, self._proxies, self._fleet = dice, server, proxies, fleet
         self._app, self._meta = app, f"{prefix}meta"
-        self.steps, self._skew = [], 0
+        self.steps, self.poisons, self._skew = [], [], 0
 
     def all(self):
         """By weight. Those that take long come seldom."""
         often = [self.kill_process, self.lose_reply, self.cut_connections, self.flush_scripts]
         seldom = [self.freeze_worker, self.cut_off_worker, self.restart_server, self.kill_server]
-        others = [self.kill_worker, self.deploy, self.silence_connections, self.freeze_server]
+        others = [self.kill_container, self.deploy, self.silence_connections, self.freeze_server]
         others += [self.turn_read_only, self.refuse_writes, self.fill_server, self.step_clock]
+        seldom += [self.poison_process, self.poison_container]
         return [*often, *often, *often, *others, *others, *seldom]
 
     def _any_worker(self):
         return self._dice.randrange(len(self._fleet.workers))
 
     def _busiest_worker(self):
-        with suppress(ServerUnavailable, ProcessLookupError, ValueError):
+        with suppress(ServerUnavailable, ValueError):
             busiest = max(self._app.workers.list(), key=lambda worker: worker.running)
-            return [worker.pid for worker in self._fleet.workers].index(os.getpgid(busiest.pid))
+            if (index := self._fleet.index_of(busiest.pid)) is not None:
+                return index
         return self._any_worker()
 
     def _linger(self):
@@ -50,16 +52,21 @@ class Faults:
         index, since = self._any_worker(), time.time()
         with suppress(ServerUnavailable):
             for worker in self._app.workers.list():
-                # One that runs a suspect alone is spared, or the job would rightly fail.
                 with suppress(ProcessLookupError):
-                    if (
-                        worker.concurrency > 1
-                        and os.getpgid(worker.pid) == self._fleet.workers[index].pid
-                    ):
+                    if self._fleet.index_of(worker.pid) == index:
                         os.kill(worker.pid, signal.SIGKILL)
-                        self._fleet.note_harm(index, since)
+                        self._fleet.note_harm(index, since, is_tidy=True)
 
-    def kill_worker(self):
+    def poison_process(self):
+        with suppress(ServerUnavailable):
+            self.poisons.append(self._app.enqueue("poison", ["process"]))
+
+    def poison_container(self):
+        """One at a time: between them, two such jobs could use up the chances of a third."""
+        with suppress(ServerUnavailable):
+            self.poisons.append(self._app.enqueue("poison", ["container"], key="only"))
+
+    def kill_container(self):
         self._fleet.replace(self._any_worker())
 
     def deploy(self):
@@ -68,9 +75,9 @@ class Faults:
     def freeze_worker(self):
         index, since = self._any_worker(), time.time()
         with suppress(ProcessLookupError):
-            self._fleet.workers[index].signal_group(signal.SIGSTOP)
+            self._fleet.workers[index].signal_all(signal.SIGSTOP)
             time.sleep(PAST_THE_LEASE)
-            self._fleet.workers[index].signal_group(signal.SIGCONT)
+            self._fleet.workers[index].signal_all(signal.SIGCONT)
         self._fleet.note_harm(index, since)
 
     def cut_off_worker(self):

@@ -17,7 +17,7 @@ class Load:
 
     def __init__(self, app, seed, jobs_per_second):
         self._app, self._dice = app, random.Random(seed)
-        self._bulk = max(1, round(jobs_per_second * ROUND_SECONDS) - 8)
+        self._bulk = max(1, round(jobs_per_second * ROUND_SECONDS) - 9)
         self.accepted, self.groups, self.refusals, self.slowest_call = {}, {}, 0, 0
         self._labels = self._days = 0
         self._stopped = threading.Event()
@@ -34,6 +34,8 @@ class Load:
             rounds += 1
             try:
                 self._enqueue_round()
+                if rounds % 100 == 10:
+                    self._send([self._call("spawning"), self._call("spawning_apart")])
                 if rounds % 40 == 1:
                     self._start_backfill()
             except ServerUnavailable:
@@ -65,6 +67,7 @@ class Load:
                 call("plain", delay=dice.uniform(0.01, 2), queue=dice.choice(["a", "b", "x{y}z"])),
                 call("plain", dice.uniform(0, 1)),
                 call("threaded", 0.005),
+                call("apart"),
                 call("limited", 0.01, failures=dice.randint(0, 1)),
                 call("rated"),
                 call("plain", 0.03, key=f"{{{dice.randrange(KEYS)}}}", replace=dice.random() < 0.5),

@@ -60,6 +60,7 @@ def run(folder, seed, faults=None, seconds=20, jobs=0, rate=2000, only=None, sab
         harm = Faults(dice, server, proxies, fleet, app, stored.prefix)
         load = Load(App(proxies[3].url, namespace=NAMESPACE, request_timeout="4s"), seed, rate)
         stack.callback(load.stop)
+        wait_until(lambda: all(worker.running for worker in app.workers.list()))  # all have started
         deadline, deck = time.monotonic() + seconds, []
         while time.monotonic() < deadline and not (
             faults and counts.total() >= faults and len(load.accepted) >= jobs
@@ -74,7 +75,7 @@ def run(folder, seed, faults=None, seconds=20, jobs=0, rate=2000, only=None, sab
         load.stop()
         settle(app, fleet, 10 if sabotage else 120)
 
-        checker = Checker(app, stored, load, fleet, harm.steps)
+        checker = Checker(app, stored, load, fleet, harm.steps, poisons=harm.poisons)
         return SimpleNamespace(
             problems=checker.problems(),
             faults=counts,

@@ -1,12 +1,16 @@
 """The app that the workers run. Each attempt notes its start and end in a ledger."""
 
 import asyncio
+import fcntl
 import os
+import signal
+import subprocess
 import time
 from functools import cache
 
 from duetime import App, Limit, Retention, Run, current
 from duetime._store import membership
+from support.processes import kill_my_container
 from support.sabotage import plant
 
 CONCURRENCY_LIMIT, RATE_LIMIT = 3, 200
@@ -40,7 +44,7 @@ app = App(retention=Retention(bytes=2**32), request_timeout="4s", defaults={"bac
 
 @cache
 def _ledger():
-    path = os.path.join(os.environ["CHAOS_LEDGERS"], f"{os.getpgrp()}-{os.getpid()}")
+    path = os.path.join(os.environ["CHAOS_LEDGERS"], f"{os.environ['CHAOS_WORKER']}-{os.getpid()}")
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 
@@ -70,6 +74,46 @@ def threaded(label, seconds=0):
     note("start", label)
     time.sleep(seconds)
     return note("end", label)
+
+
+def start_subprocess(label):
+    """The first attempt's subprocess holds a lock on the job, and never ends by itself."""
+    note("start", label)
+    with open(os.path.join(os.environ["CHAOS_LOCKS"], current().job_id), "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            note("overlap", label)
+        if current().attempt > 1:
+            return None
+        process = subprocess.Popen(["sleep", "30"], pass_fds=[lock.fileno()])
+    note("raise", label)
+    return process
+
+
+@app.task(name="spawning", timeout="1s", retries=20)
+async def spawning(label, seconds=0):
+    if start_subprocess(label):
+        await asyncio.Event().wait()
+    return note("end", label)
+
+
+@app.task(name="spawning_apart", timeout="1s", retries=20, process=True)
+def spawning_apart(label, seconds=0):
+    if process := start_subprocess(label):
+        process.wait()
+    return note("end", label)
+
+
+app.task(name="apart", process=True)(threaded._function)
+
+
+@app.task(name="poison")
+async def poison(label):
+    note("start", label)
+    if label == "container":
+        kill_my_container()
+    signal.raise_signal(signal.SIGKILL)
 
 
 async def run_window(run: Run):

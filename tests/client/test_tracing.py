@@ -1,6 +1,12 @@
+import threading
+
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export import (
+    BatchSpanProcessor,
+    ConsoleSpanExporter,
+    SimpleSpanProcessor,
+)
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind
 
@@ -41,3 +47,23 @@ def test_a_trace_goes_from_enqueue_to_each_attempt(app, how):
     assert failed.parent.span_id == sending.links[0].context.span_id == create.context.span_id
     assert (failed.attributes["error.type"], completed.status.is_ok) == ("ZeroDivisionError", True)
     assert completed.attributes["messaging.message.id"] == job.id
+
+
+def test_a_job_process_sends_its_spans_before_it_ends(app, tmp_path):
+    def line_of(span):
+        return f"{span.name} {span.context.trace_id}\n"
+
+    @app.task(process=True, timeout="500ms", retries=0)
+    def slow():
+        threading.Event().wait()
+
+    with (tmp_path / "spans").open("a") as file:
+        provider = TracerProvider()
+        exporter = ConsoleSpanExporter(out=file, formatter=line_of)
+        provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=10**6))
+        app.instrument(provider)
+        slow.enqueue()
+        app.worker().run(until_idle=True)
+        provider.shutdown()
+    traces = dict(line.rsplit(" ", 1) for line in (tmp_path / "spans").read_text().splitlines())
+    assert traces["process default"] == traces["create default"]

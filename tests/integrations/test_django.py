@@ -58,6 +58,10 @@ def test_manage_py_runs_a_worker_and_the_other_commands(manage, app):
     assert job.result(timeout=30) is None
     shown = json.loads(output_of(manage("duetime", "job", "show", job.id, "--json")))
     assert shown["status"] == "complete"
+    first, second = (app.enqueue("probes.tasks.query_apart").result(30) for _ in range(2))
+    assert (
+        first == second == [True, first[1], "the state"] and first[1] != app.workers.list()[0].pid
+    )
     worker.popen.terminate()
     assert worker.wait() == 0
 

@@ -187,3 +187,13 @@ def test_coverage_is_the_live_span_less_its_gaps_and_what_kept_groups_completed(
     lab.at("01-04 07:01")
     assert [w.status for w in lab.get("top").windows(None, utc("01-03 06:00"))] == ["complete"] * 3
     assert load.coverage()[-1].status == "complete"
+
+
+def test_a_suspect_that_held_a_permit_while_it_waited_gives_it_back(app, server, stored):
+    ids = dump.load(server.client, dump.DATA / "suspects-format-1.json")
+    app.task(name="limited", limit=Limit(concurrency=1))(lambda: 1)
+    app.task(name="plain")(lambda: 1)
+    assert app.queues.list()[0].running == 0
+    stored.audit()
+    app.worker().run(until_idle=True)
+    assert [app.jobs.get(job_id).result(0) for job_id in ids.values()] == [1, 1, 1]

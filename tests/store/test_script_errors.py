@@ -75,7 +75,7 @@ def test_it_is_tried_again_ever_less_often(app, clock):
             "local room, is_by_rate = buckets.room(tx, bucket)",
             'key == "task:bad\\t"',
         ),
-        ("workers/starting.lua", "local has_permit =", 'job.task == "bad"'),
+        ("workers/starting.lua", "local needs_only_a_slot =", 'job.task == "bad"'),
         ("flow/unique.lua", "local field, key_ttl =", 'job.task == "bad"'),
         (
             "flow/dependencies.lua",
@@ -118,7 +118,9 @@ def test_a_job_that_cannot_be_recovered_holds_up_no_other_of_its_worker(app, clo
     jobs = [app.enqueue(name) for name in ("good", "bad", "good")]
     victim, worker = HandWorker(app), HandWorker(app)
     victim.exchange()
-    with raising("workers/recovery.lua", "local has_failed =", 'job.task == "bad"'):
+    with raising(
+        "workers/recovery.lua", "job.started = job.history.claimed_at", 'job.task == "bad"'
+    ):
         victim.leave(crashed=True)
         assert list(worker.exchange()) == [jobs[0].id, jobs[2].id]
     clock.advance("20m")

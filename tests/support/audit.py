@@ -40,7 +40,7 @@ def _job(job_id, record, state):
         extras.get("run"),
         history.get("lane_kind"),
     )
-    if kind in ("unknown", "suspect"):
+    if kind in ("unknown", "large", "suspect", "last_chance"):
         kind = f"{kind}\t{task}"
     elif limit:
         kind = "limited"
@@ -232,9 +232,7 @@ class Audit:
             if job.location == "limit":
                 waiting[job.bucket] += 1
                 (held if self._is_held(job) else admitted)[f"{job.bucket}\t{job.lane}"] += 1
-            elif job.location == "running" or (
-                job.location == "lane" and "\tsuspect\t" in job.lane
-            ):
+            elif job.location == "running":
                 permits[job.bucket] += bool(job.bucket)
 
         def field(records, name):

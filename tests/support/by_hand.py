@@ -1,6 +1,6 @@
 from duetime._store import exchange, membership
 from duetime._store.commands import fill_timetables
-from duetime._store.exchange import Notices, Outcome, Report, Room
+from duetime._store.exchange import ALL_TURNS, Notices, Outcome, Report, Room
 from duetime._worker.member import Lineage, Member, new_lineage, new_worker_id
 from duetime._worker.options import check_worker_options
 
@@ -12,13 +12,14 @@ def _refusal(reply):
 class HandWorker:
     """A worker that the test drives one exchange at a time. It runs no code."""
 
-    def __init__(self, app, age=0, queues=None, kind="supervised"):
+    def __init__(self, app, age=0, queues=None):
         options = check_worker_options(100, queues, "1h", 0)
         lineage = Lineage(new_worker_id(), new_lineage().began - age)
-        self._member = Member(app._core, options, new_worker_id(), kind, lineage)
+        self._member = Member(app._core, options, new_worker_id(), lineage)
         self.id, self._run, self._number = self._member.id, app._core.store.run, 0
         self._run(self._member.join())
         self.held, self.loses_next_reply = {}, False
+        self.turns, self.bytes = ALL_TURNS, 2**26
 
     def exchange(self, free=100, complete=(), outcomes=()):
         """Returns the new claims, by id, once the server has nothing more to do."""
@@ -29,7 +30,7 @@ class HandWorker:
 
     def exchange_once(self, free=100, complete=(), outcomes=()):
         report = Report(list(complete), [b"\xc0"] * len(complete), list(outcomes))
-        reply = self._deliver(Room(free, free, 1), report)
+        reply = self._deliver(Room(free, free, 1, self.turns, self.bytes), report)
         for job_id in report.job_ids():
             self.held.pop(job_id, None)
         notices = reply.notices or Notices()

@@ -5,6 +5,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from support.waiting import PATIENCE, wait_until
 
 APPS = Path(__file__).parent.parent / "apps"
@@ -43,13 +45,40 @@ class Process:
     def signal_group(self, number):
         os.killpg(self.pid, number)
 
+    def descendants(self):
+        with suppress(psutil.Error):
+            return (
+                psutil.Process(self.pid).children(recursive=True)
+                if self.popen.poll() is None
+                else []
+            )
+        return []
+
+    def signal_all(self, number):
+        """As a container's runtime does, whatever sessions its processes have."""
+        descendants = self.descendants()
+        with suppress(ProcessLookupError):
+            self.signal_group(number)
+        for process in descendants:
+            with suppress(psutil.Error):
+                process.send_signal(number)
+
     def wait(self):
         return self.popen.wait(PATIENCE)
 
     def kill(self):
-        with suppress(ProcessLookupError):
-            self.signal_group(signal.SIGKILL)
+        self.signal_all(signal.SIGKILL)
         self.popen.wait()
+
+
+def kill_my_container():
+    """From inside a job: its supervisor and all below it, as an out-of-memory kill does."""
+    supervisor = next(each for each in psutil.Process().parents() if "worker" in each.cmdline())
+    for process in [supervisor, *supervisor.children(recursive=True)]:
+        with suppress(psutil.Error):
+            if process.pid != os.getpid():
+                process.kill()
+    signal.raise_signal(signal.SIGKILL)
 
 
 def is_running(pid):

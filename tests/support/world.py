@@ -22,6 +22,7 @@ RULES = {
     "loose": {"every": "3m", "overlap": True, "expires": "2m"},
 }
 ENDED = {"complete", "failed", "cancelled", "expired"}
+LARGE = "x" * 20_000
 PROBLEM = ("ValueError", "planned", "")
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
@@ -86,7 +87,8 @@ class World:
         task = dice.choice([*self._tasks, "plain"])
         if task == "pair" and dice.random() < 0.7:  # by name it gets its limit from a worker
             call["limit"] = {"concurrency": 2, "per": "tenant", "name": "tenants"}
-        return call | {"task": task, "kwargs": {"tenant": dice.randrange(2)}}
+        tenant = LARGE if task == "plain" and dice.random() < 0.2 else dice.randrange(2)
+        return call | {"task": task, "kwargs": {"tenant": tenant}}
 
     def _work(self):
         dice = self._dice
@@ -107,6 +109,8 @@ class World:
             Outcome(job_id, "again", PROBLEM),
             Outcome(job_id, "retry", PROBLEM, "d", 20_000),
             Outcome(job_id, "fail", PROBLEM),
+            Outcome(job_id, "crash", PROBLEM),
+            Outcome(job_id, "stuck", stack="here"),
             Outcome(job_id, "snooze", None, "d", 5000),
             Outcome(job_id, "release"),
             Outcome(job_id, "decline"),
@@ -177,8 +181,8 @@ class World:
         dice = self._dice
         app = dice.choice([self.app, self.app, self._old_app])
         queues = dice.choice([None, None, ["a"], ["b", "default"]])
-        kind = dice.choice(["supervised", "supervised", "unsupervised", "isolated"])
-        worker = HandWorker(app, queues=queues, kind=kind)
+        worker = HandWorker(app, queues=queues)
+        worker.turns, worker.bytes = dice.choice([0, 1, 8, 8]), dice.choice([0, 1, 2**26])
         worker.app = app
         self._workers.append(worker)
         self._everyone.append(worker)
@@ -214,7 +218,7 @@ class World:
         """Lifts every pause, and lets one sound worker finish all that is left."""
         for worker in self._everyone:
             worker.leave()
-        worker = HandWorker(self.app, kind="unsupervised")
+        worker = HandWorker(self.app)
         for queue in (*QUEUES, "default"):
             self.app.queues.resume(queue)
         for rule in self.app.rules.list():

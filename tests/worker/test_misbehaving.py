@@ -76,6 +76,30 @@ def test_a_stuck_process_keeps_its_healthy_jobs_and_lends_its_free_slots(app, su
     assert (stuck.result(30), healthy.info().attempts) == (None, 1)
 
 
+def test_a_stuck_job_shows_its_stack_and_its_task_gets_stuck_only_once(
+    app, supervised, ledger, cli
+):
+    worker = supervised("--processes", "2")
+    long = [app.enqueue("sample.gated", [n]) for n in range(62)]
+    wait_until(lambda: len(ledger.entries("start")) == 62)
+    stuck = app.enqueue("sample.hang", ["first"])
+    info = wait_until(lambda: (info := stuck.info()).stopping and info)
+    assert info.status == "running" and "time.sleep(3600)" in info.stack
+    shown = cli("job", "show", stuck.id).stdout
+    assert "running, stopping" in shown and "time.sleep(3600)" in shown
+    assert f"Job {stuck.id} is stopping" in cli("status").stdout
+
+    worker.wait_for_output("is ready", times=3)
+    for job in [app.enqueue("sample.hang", [n]) for n in range(3)]:
+        assert "time.sleep(3600)" in wait_for_status(job, "failed").errors[0].traceback
+    assert (worker.output.count("has not stopped"), len(app.workers.list())) == (1, 3)
+    ledger.open_gate()
+    info = wait_for_status(stuck, "failed")
+    assert (info.stopping, info.stack) == (False, None)
+    assert "time.sleep(3600)" in info.errors[0].traceback
+    assert {wait_for_status(job, "complete").attempts for job in long} == {1}
+
+
 def test_a_cancelled_thread_that_does_not_stop_ends_with_its_process(app, supervised, ledger):
     supervised()
     job = app.enqueue("sample.gated_in_thread", ["deaf"])

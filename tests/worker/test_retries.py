@@ -194,3 +194,33 @@ def test_a_huge_message_is_cut(app):
     app.worker().run(until_idle=True)
     [error] = job.info().errors
     assert 1000 < len(error.message) + len(error.traceback) < 20_000
+
+
+@pytest.mark.parametrize(
+    ("raised", "status", "types"),
+    [
+        ([Abort("no such order")], "failed", ["Abort"]),
+        ([Snooze("1h")], "scheduled", []),
+        ([ConnectionError()], "failed", ["ConnectionError"] * 2),
+        ([KeyError()], "failed", ["KeyError"]),
+        ([Retry()], "failed", ["Retry"] * 2),
+        ([ExceptionGroup("inner", [Snooze("1h")])], "scheduled", []),
+        ([Snooze("1h"), Snooze("1h")], "scheduled", []),
+        ([ConnectionError(), ConnectionResetError()], "failed", ["ExceptionGroup"] * 2),
+        ([ConnectionError(), Abort()], "failed", ["ExceptionGroup"]),
+        ([ConnectionError(), KeyError()], "failed", ["ExceptionGroup"]),
+    ],
+)
+def test_what_is_raised_in_a_task_group_counts_as_itself(app, raised, status, types):
+    async def fail(error):
+        raise error
+
+    @app.task(retries=1, retry_on=ConnectionError)
+    async def fan_out():
+        async with asyncio.TaskGroup() as group:
+            for error in raised:
+                group.create_task(fail(error))
+
+    job = fan_out.enqueue()
+    app.worker().run(until_idle=True)
+    assert (job.info().status, [error.type for error in job.info().errors]) == (status, types)

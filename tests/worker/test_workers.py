@@ -168,7 +168,7 @@ def test_a_frozen_worker_is_fenced_off(app, supervised, unsupervised, ledger, ta
     sleeper = supervised("--lease", "1s")
     [job] = start_gated(app, ledger, 1, task)
     [child] = app.workers.list()
-    send = sleeper.signal_group if frozen_part == "whole" else lambda n: os.kill(child.pid, n)
+    send = sleeper.signal_all if frozen_part == "whole" else lambda n: os.kill(child.pid, n)
     successor = unsupervised()
     send(signal.SIGSTOP)
     wait_until(lambda: len(ledger.labels("start")) == 2)
@@ -192,29 +192,6 @@ def test_a_worker_given_up_for_dead_cancels_its_jobs(app, supervised, unsupervis
     [cancelled] = wait_until(lambda: ledger.entries("cancelled"))
     ledger.open_gate()
     assert (cancelled.pid, job.result(30)) == (sleeper.pid, successor.pid)
-
-
-def test_a_job_that_crashes_its_process_fails_alone(app, supervised, ledger):
-    healthy = [app.enqueue("sample.gated", args=[n]) for n in range(20)]
-    culprit = app.enqueue("sample.crash", args=["culprit"])
-    supervised()
-    wait_until(lambda: culprit.info().attempts >= 2 and len(culprit.info().errors) >= 2)
-    ledger.open_gate()
-    info = wait_for_status(culprit, "failed")
-    assert [error.type for error in info.errors] == ["WorkerCrashed"] * 3
-    assert all(job.result(60) for job in healthy)
-    last_pid = [entry.pid for entry in ledger.entries("start") if entry.label == "culprit"][-1]
-    assert [entry.label for entry in ledger.entries("start") if entry.pid == last_pid] == [
-        "culprit"
-    ]
-
-
-def test_without_a_supervisor_a_job_fails_at_its_third_crash(app, unsupervised):
-    job = app.enqueue("sample.crash", args=["culprit"])
-    for _ in range(3):
-        assert unsupervised(lease="500ms").wait() == -signal.SIGKILL
-    unsupervised()
-    assert len(wait_for_status(job, "failed").errors) == 3
 
 
 def test_a_module_that_raises_on_import_ends_the_supervisor(spawn, tmp_path):

@@ -28,6 +28,8 @@ class Queue(Adapter):
         self.tasks = {
             "sync": self.app.task(probe.sync_noop),
             "io": self.app.task(probe.sync_io),
+            "apart": self.app.task(probe.note_in_file),
+            "compute": self.app.task(probe.compute),
             "flaky": self.app.task(bind=True)(flaky),
             "chain": self.app.task(bind=True)(chain),
         }

@@ -27,6 +27,9 @@ class Queue(Adapter):
         self.tasks = {
             name: self.app.task(name=name, **options)(body) for name, body in bodies.items()
         }
+        if settings.get("pool") == "prefork":
+            for name, body in (("apart", probe.note_in_file), ("compute", probe.compute)):
+                self.tasks[name] = self.app.task(name=name, process=True)(body)
         self.app.task(name="held", limit=Limit(rate="1/h"))(nothing)
         self.app.task(name="slow")(take_50_ms)
         self.app.task(name="nothing")(nothing)

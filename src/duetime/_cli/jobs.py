@@ -145,7 +145,9 @@ def _show(job: Job[Any], as_json: bool) -> None:
             and f"{cell(run.window_start)} to {cell(run.window_end)}, rule {run.rule_id}",
             "Queue": f"{info.queue}, priority {info.priority}",
             "Key": info.key,
-            "Status": info.status + (f" for {info.waiting_for}" if info.waiting_for else ""),
+            "Status": info.status
+            + (f" for {info.waiting_for}" if info.waiting_for else "")
+            + (", stopping" if info.stopping else ""),
             "Progress": progress and " of ".join(f"{n:,}" for n in progress if n is not None),
             "Attempts": info.attempts,
             "Due": info.due_at,
@@ -154,6 +156,8 @@ def _show(job: Job[Any], as_json: bool) -> None:
             "Result": preview(list(result.values()), {}, 2000),
         }
     )
+    if info.stack is not None:
+        print(f"\nIt has not stopped, and is at:{indented(info.stack)}")
     for error, alike in groupby(info.errors):
         times = f" ({count} times)" if (count := len(list(alike))) > 1 else ""
         print(f"\n{cell(error.type)}: {cell(error.message)}{times}{indented(error.traceback)}")

@@ -1,17 +1,20 @@
 """`duetime status`"""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
 
 from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.text import Text
 from typer import Option
 
-from duetime import App, ServerUnavailable
+from duetime import App, ServerUnavailable, WorkerInfo
 from duetime._cli.options import AsJson, Namespace, Url
 from duetime._cli.output import console, print_json, table
 from duetime._cli.queues import queue_table
+from duetime._model.text import printable
 
 _REFRESH_SECONDS = 1
 
@@ -53,7 +56,15 @@ def status(
                     live.update(str(error), refresh=True)
 
 
+def _troubles(worker: WorkerInfo) -> Iterator[str]:
+    if worker.blockage:
+        yield printable(f"In worker {worker.id}, {worker.blockage}.")
+    for job_id in worker.stuck:
+        yield f"Job {job_id} is stopping, and has not stopped. See `duetime job show {job_id}`."
+
+
 def _overview(app: App) -> RenderableType:
+    all_workers = app.workers.list()
     workers = table(
         ["Worker", "Host", "PID", "Queues", "Running", "Slots", "Since"],
         (
@@ -66,11 +77,12 @@ def _overview(app: App) -> RenderableType:
                 w.concurrency,
                 w.started_at.replace(microsecond=0),
             ]
-            for w in app.workers.list()
+            for w in all_workers
         ),
         if_empty="No workers. Start one with `duetime worker module:app`.",
         spare=["Since", "PID"],
     )
     failed = app.stats.totals().failed_jobs
     failures = ["", f"Failed jobs: {failed:,}. See `duetime job list --status failed`."]
-    return Group(queue_table(app), "", workers, *(failures if failed else ()))
+    troubles = [Text(line) for worker in all_workers for line in _troubles(worker)]
+    return Group(queue_table(app), "", workers, *troubles, *(failures if failed else ()))

@@ -63,7 +63,7 @@ def open_metrics(
 
     def serve() -> None:
         hosts = _serving.local_names(listener)
-        site = _serving.worker_site(_app_of(supervisor), lambda: supervisor.is_healthy, hosts)
+        site = _serving.worker_site(_app_of(supervisor), supervisor.trouble, hosts)
         stack.enter_context(_serving.in_background(site, listener))
         logger.info("Metrics are at %s/metrics", _serving.address_of(listener))
 

@@ -1,61 +1,85 @@
-"""The program that a supervisor starts. Its one argument is the socket to the supervisor."""
+"""The program of a worker process or a job process. Its one argument is a socket to its parent."""
 
 import os
-import signal
 import socket
 import sys
 import threading
-from typing import BinaryIO
+import traceback
+from collections.abc import Iterable
 
 from duetime._cli.importing import lasting_imports
 
 with lasting_imports():
     from duetime._cli.loading import load_app
+    from duetime._client.core import Core
     from duetime._model.errors import DuetimeError
     from duetime._worker import messages
-    from duetime._worker.log import log_to_stderr
-    from duetime._worker.supervised import SupervisedWorker
+    from duetime._worker.family import Family
+    from duetime._worker.green import refuse_green_threads
+    from duetime._worker.log import flush_each_line, flush_output, log_to_stderr
+    from duetime._worker.loops import run_on_new_loop
+    from duetime._worker.pool.runner import Runner
+    from duetime._worker.signals import on_stop_signals
+    from duetime._worker.supervised import Supervised
+    from duetime._worker.worker import Worker
 
 
-def _follow_supervisor(
-    lines: BinaryIO, workers: list[SupervisedWorker], has_loaded: threading.Event
-) -> None:
+def _load(setup: messages.Setup) -> Core:
+    try:
+        core = load_app(setup.app)._core
+    finally:
+        refuse_green_threads()  # a patch can break the import itself
+    core.store = core.store.redirected(setup.url, setup.namespace)
+    log_to_stderr(setup.log_style, setup.log_level)
+    return core
+
+
+def _follow_supervisor(lines: Iterable[bytes], supervised: Supervised) -> None:
     try:
         for line in lines:
-            message = messages.decode(line)
-            has_loaded.wait()
-            if isinstance(message, messages.ReservedSlots):
-                workers[0].reserve_slots(message.slots)
-            else:
-                workers[0].hurry()
-    finally:
-        os._exit(1)  # nobody renews the lease now, so the jobs must not go on
+            supervised.obey(messages.decode(line))
+    finally:  # nobody renews the lease now, so the jobs must not go on
+        try:
+            Family(os.getpid(), supervised.worker_id).end()
+        finally:
+            os._exit(1)
 
 
-def main() -> None:
-    signal.signal(signal.SIGINT, lambda _number, _frame: None)
-    channel = socket.socket(fileno=int(sys.argv[1]))
-    channel.set_inheritable(False)
-    lines = channel.makefile("rb", buffering=0)
-    assignment = messages.decode(lines.readline())
-    assert isinstance(assignment, messages.Assignment)
-    workers: list[SupervisedWorker] = []
-    has_loaded, setup = threading.Event(), assignment.setup
-    threading.Thread(
-        target=_follow_supervisor, args=(lines, workers, has_loaded), daemon=True
-    ).start()
+def _work(assignment: messages.Assignment, channel: socket.socket, lines: Iterable[bytes]) -> None:
+    setup = assignment.setup
     # Other Apps in this process, and programs that its jobs start, use the same server.
     for name, value in (("DUETIME_URL", setup.url), ("DUETIME_NAMESPACE", setup.namespace)):
         if value:
             os.environ[name] = value
+    supervised = Supervised(assignment, channel)
+    threading.Thread(target=_follow_supervisor, args=(lines, supervised), daemon=True).start()
     try:
-        workers.append(SupervisedWorker(load_app(setup.app)._core, assignment, channel))
-        has_loaded.set()
-        log_to_stderr(setup.log_style, setup.log_level)
-        workers[0].run()
-    except DuetimeError as error:
-        messages.send(channel, messages.Refused(str(error)))
-        sys.exit(2)
+        worker = Worker(_load(setup), setup.options, supervised, supervised.shutdown)
+        # systemd may signal every process, so only the supervisor counts signals.
+        with on_stop_signals(lambda _number: worker.stop()):
+            run_on_new_loop(worker.arun(), setup.options.concurrency)
+    except Exception as error:
+        is_refusal = isinstance(error, DuetimeError)
+        if not is_refusal:
+            traceback.print_exc()
+        flush_output()
+        messages.send(
+            channel, messages.Failed(str(error) if is_refusal else repr(error), is_refusal)
+        )
+        sys.exit(1)
+
+
+def main() -> None:
+    flush_each_line()
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel.set_inheritable(False)
+    lines = channel.makefile("rb", buffering=0)
+    assignment = messages.decode(lines.readline())
+    if isinstance(assignment, messages.Assignment):
+        _work(assignment, channel, lines)
+    elif isinstance(assignment, messages.JobAssignment):
+        setup = assignment.setup
+        Runner(_load(setup), channel, assignment.mark, setup.max_memory).serve()
 
 
 if __name__ == "__main__":

@@ -1,44 +1,42 @@
 """The attempt that is running, as its task sees it."""
 
-from concurrent.futures import Future
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol
-
-import msgspec
+from typing import Any, Protocol
 
 from duetime._model.errors import DuetimeError, InvalidInput, brief
 from duetime._model.instants import to_datetime
-from duetime._store.stored import Record, State
-
-if TYPE_CHECKING:
-    from duetime._client.task import AnyTask
+from duetime._store.stored import Record
 
 
-class _Host(Protocol):
-    state: Any
-
-    def note_progress(self, job: "JobContext", progress: tuple[float, ...]) -> None: ...
-
-
-class JobContext(msgspec.Struct, eq=False):
-    """What `current()` returns.
-
-    `cancelled` turns true when the job should stop, for a cancel, a timeout or a shutdown. A plain
-    `def` cannot be interrupted, so a long one checks it.
-    """
+class RunningAttempt(Protocol):
+    """What a worker provides for `current()`."""
 
     job_id: str
-    _host: _Host
-    _task: "AnyTask"
-    _record: Record
-    _past: State | None
-    cancelled: bool = False
-    _has_timed_out: bool = False
-    _is_over: bool = False
-    _may_be_extended: bool = True
-    _awaited: "Future[Any] | None" = None  # the coroutine that its thread waits for
-    _duration: float = 0
+    record: Record
+    cancelled: bool
+    is_over: bool
+
+    @property
+    def context(self) -> "JobContext": ...
+    @property
+    def state(self) -> Any: ...
+    @property
+    def number(self) -> int: ...
+    @property
+    def is_last(self) -> bool: ...
+    @property
+    def due(self) -> int: ...
+    def note_progress(self, progress: tuple[float, ...]) -> None: ...
+
+
+class JobContext:
+    """What `current()` returns."""
+
+    __slots__ = ("_attempt",)
+
+    def __init__(self, attempt: RunningAttempt) -> None:
+        self._attempt = attempt
 
     def __repr__(self) -> str:
         return f"<JobContext of job {self.job_id} of {self.task}, attempt {self.attempt}>"
@@ -48,58 +46,72 @@ class JobContext(msgspec.Struct, eq=False):
         given = (done,) if total is None else (done, total)
         if not all(isinstance(each, int | float) and abs(each) < 2**53 for each in given):
             raise InvalidInput(f"progress: give numbers, not {brief(given)}.")
-        self._host.note_progress(self, tuple(map(_plain_number, given)))
+        self._attempt.note_progress(tuple(map(_plain_number, given)))
+
+    @property
+    def job_id(self) -> str:
+        """The job's id, which is the same in every attempt."""
+        return self._attempt.job_id
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the job should stop, for a cancel, a timeout or a shutdown.
+
+        A plain `def` in a thread cannot be interrupted, so a long one checks this.
+        """
+        return self._attempt.cancelled
 
     @property
     def state(self) -> Any:
         """What the app's lifespan yielded."""
-        return self._host.state
+        return self._attempt.state
 
     @property
     def task(self) -> str:
         """The task's name."""
-        return self._record.task
+        return self._attempt.record.task
+
+    @property
+    def queue(self) -> str:
+        """The job's queue."""
+        return self._attempt.record.queue
 
     @property
     def attempt(self) -> int:
         """Counts from 1. An attempt that was lost with its worker counts too."""
-        return self._past.attempts + 1 if self._past else 1
+        return self._attempt.number
 
     @property
     def is_last_attempt(self) -> bool:
         """Whether a failure now would be final."""
-        return self._failures >= self._task._settings.retries
+        return self._attempt.is_last
 
     @property
     def due_at(self) -> datetime:
         """When this attempt was due."""
-        history = self._past and self._past.history
-        return to_datetime(history.due if history else self._record.due)
+        return to_datetime(self._attempt.due)
 
     @property
     def meta(self) -> dict[str, str]:
         """What was given as `meta` at enqueue."""
-        return (self._record.extras and self._record.extras.meta) or {}
-
-    @property
-    def _failures(self) -> int:
-        return self._past.history.failures if self._past and self._past.history else 0
+        extras = self._attempt.record.extras
+        return (extras and extras.meta) or {}
 
 
 def _plain_number(number: float) -> float:
     return int(number) if isinstance(number, int) else float(number)
 
 
-running_job: ContextVar[JobContext | None] = ContextVar("duetime_job", default=None)
+running_attempt: ContextVar[RunningAttempt | None] = ContextVar("duetime_attempt", default=None)
 
 
 def running_job_id() -> str | None:
-    job = running_job.get()
-    return job.job_id if job else None
+    attempt = running_attempt.get()
+    return attempt.job_id if attempt else None
 
 
 def current() -> JobContext:
     """The context of the job that is running this code."""
-    if context := running_job.get():
-        return context
+    if attempt := running_attempt.get():
+        return attempt.context
     raise DuetimeError("current() works only inside a task that a worker is running.")

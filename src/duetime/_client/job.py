@@ -148,6 +148,8 @@ def describe(core: "Core", job: jobs.StoredJob) -> JobInfo:
         key=extras.key,
         worker_id=history.worker,
         run=extras.run.as_shown() if extras.run else None,
+        stopping=job.status == JobStatus.RUNNING and bool(history.cancelled or history.stack),
+        stack=history.stack,
     )
 
 

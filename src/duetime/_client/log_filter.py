@@ -2,7 +2,7 @@
 
 import logging
 
-from duetime._client.context import running_job
+from duetime._client.context import running_attempt
 
 
 class JobLogFilter(logging.Filter):
@@ -13,7 +13,8 @@ class JobLogFilter(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         """Add the fields, and let every record through."""
-        job = running_job.get()
+        attempt = running_attempt.get()
+        job = attempt and attempt.context
         for name in ("job_id", "task", "attempt"):
             vars(record).setdefault(name, getattr(job, name, None))
         return True

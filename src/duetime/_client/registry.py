@@ -28,6 +28,10 @@ class Registry:
         self._limits: dict[str, StoredLimit] = {}
         self._awaited_rules: set[str] = set()
 
+    @property
+    def has_process_tasks(self) -> bool:
+        return any(task._settings.process for task in self.tasks.values())
+
     def add_task(self, task: AnyTask) -> AnyTask:
         if task.name in self.tasks:
             raise InvalidInput(

@@ -12,7 +12,7 @@ from opentelemetry import propagate, trace
 from opentelemetry.trace import Link, SpanKind, Status, StatusCode
 
 from duetime._client.context import JobContext
-from duetime._model.control import Snooze
+from duetime._model.control import snooze_in
 from duetime._store.requests import Operation
 
 T = TypeVar("T")
@@ -42,6 +42,12 @@ def _mark_failed(span: trace.Span, error: BaseException) -> None:
 class Tracing:
     def __init__(self, tracer_provider: Any) -> None:
         self._tracer = trace.get_tracer("duetime", tracer_provider=tracer_provider)
+        self._provider = tracer_provider
+
+    def flush(self) -> None:
+        """For a process that ends without its exit handlers. Only the SDK's provider has spans."""
+        if flush := getattr(self._provider or trace.get_tracer_provider(), "force_flush", None):
+            flush()
 
     def create(self, task: str, queue: str) -> tuple[dict[str, str], Link]:
         """Returns what to put into the job's meta, and a link for the span that sends it."""
@@ -78,7 +84,7 @@ class Tracing:
 
     @contextmanager
     def process(self, job: JobContext) -> Iterator[None]:
-        creation, queue = propagate.extract(job.meta), job._record.queue
+        creation, queue = propagate.extract(job.meta), job.queue
         creator = trace.get_current_span(creation).get_span_context()
         attributes: dict[str, Any] = {
             "messaging.message.id": job.job_id,
@@ -95,8 +101,7 @@ class Tracing:
         ) as span:
             try:
                 yield
-            except Snooze:
-                raise
             except BaseException as error:
-                _mark_failed(span, error)
+                if not snooze_in(error):
+                    _mark_failed(span, error)
                 raise

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from duetime._client.context import running_job
+from duetime._client.context import running_attempt
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import DuetimeError
 from duetime._store.overview import read_workers
@@ -27,7 +27,7 @@ def wait_for(
     seconds = float("inf") if timeout is None else duration_millis(timeout, "timeout", None) / 1000
     began, has_checked = time.monotonic(), False
     while (found := (yield from look())) is None:
-        if seconds > 0 and (context := running_job.get()) and not context._is_over:
+        if seconds > 0 and (attempt := running_attempt.get()) and not attempt.is_over:
             raise DuetimeError(
                 f"A task must not wait for {what}: with every slot waiting, the workers would "
                 "deadlock. Enqueue the next step with using(after=job), or raise Snooze."

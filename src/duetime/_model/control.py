@@ -26,3 +26,21 @@ class Snooze(Exception):
 
 class Abort(Exception):
     """Fail for good, whatever retries are left."""
+
+
+def members_of(error: BaseException) -> list[BaseException]:
+    """The exceptions in a group, as a `TaskGroup` raises it. Any other is its own one member."""
+    members, groups = [], [error]
+    for each in groups:  # it grows meanwhile
+        if isinstance(each, BaseExceptionGroup):
+            groups += each.exceptions
+        else:
+            members.append(each)
+    return members
+
+
+def snooze_in(error: BaseException) -> Snooze | None:
+    """A group is a snooze if nothing in it is a failure."""
+    members = members_of(error)
+    snoozes = [each for each in members if isinstance(each, Snooze)]
+    return snoozes[0] if len(snoozes) == len(members) else None

@@ -65,6 +65,7 @@ class TaskOptions(_SharedOptions, total=False):
     retry_on: ErrorTypes
     backoff: Duration | Callable[[int], Duration]
     timeout: Duration | None
+    process: bool
     on_failure: _Named | str | None
 
 
@@ -104,6 +105,7 @@ class Settings(msgspec.Struct, frozen=True):
     key_ttl: int | None = None
     replace: bool = False
     timeout: int | None = None
+    process: bool = False
     on_failure: str | None = None
     retries: int = 3
     retry_on: ErrorTypes = BaseException
@@ -203,6 +205,7 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     "priority": lambda value: check_integer(value, "priority", -100, 100),
     "expires": _optional(lambda value: duration_millis(value, "expires", 1)),
     "timeout": _optional(lambda value: duration_millis(value, "timeout", 1)),
+    "process": lambda value: check_flag(value, "process"),
     "on_failure": _optional(lambda value: check_name(getattr(value, "name", value), "on_failure")),
     "limit": _check_limit,
     "after": _check_after,

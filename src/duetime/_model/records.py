@@ -39,7 +39,11 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class JobInfo:
-    """A job at one instant. `due_at` and `started_at` are those of its latest attempt."""
+    """A job at one instant. `due_at` and `started_at` are those of its latest attempt.
+
+    A running job is `stopping` once it is cancelled, or is 2 s past its timeout. If it has not
+    stopped after 2 s, `stack` says where it is.
+    """
 
     id: str
     task: str
@@ -59,6 +63,8 @@ class JobInfo:
     key: str | None
     worker_id: str | None
     run: "Run | None"
+    stopping: bool
+    stack: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +81,29 @@ class QueueInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class Blockage:
+    """What has kept a worker's event loop from running for longer than its lease.
+
+    If something `holds_gil`, nothing more can be told. Nor can the job, if a callback blocks.
+    """
+
+    holds_gil: bool = False
+    job_id: str | None = None
+    task: str | None = None
+    stack: str | None = None
+
+    def __str__(self) -> str:
+        if self.job_id:
+            return f"job {self.job_id} of {self.task} blocks the event loop"
+        return "something holds the GIL" if self.holds_gil else "something blocks the event loop"
+
+
+@dataclass(frozen=True, slots=True)
 class WorkerInfo:
     """A worker process. `queues` is None if it serves them all.
 
-    `running_tasks` counts its jobs by task, for a hundred of them at most.
+    `running_tasks` counts its jobs by task, for a hundred of them at most. `stuck` has the ids of
+    those among them that were told to stop and have not.
     """
 
     id: str
@@ -89,6 +114,8 @@ class WorkerInfo:
     running: int
     running_tasks: dict[str, int]
     started_at: datetime
+    stuck: list[str]
+    blockage: Blockage | None
 
 
 class CheckStatus(StrEnum):

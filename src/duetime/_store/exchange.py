@@ -6,14 +6,29 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from duetime._model.limits import StoredLimit
+from duetime._model.records import Blockage
 from duetime._store.commands import Command
 from duetime._store.library import Access
 from duetime._store.requests import Operation
 from duetime._store.stored import Fault, Problem, Record, State
 
 Verb: TypeAlias = Literal[
-    "again", "retry", "fail", "snooze", "release", "decline", "park", "limit", "progress"
+    "again",
+    "retry",
+    "fail",
+    "crash",
+    "snooze",
+    "release",
+    "decline",
+    "park",
+    "limit",
+    "progress",
+    "stuck",
 ]
+STILL_RUNNING = ("progress", "stuck")
+
+# lua/workers/suspects.lua and allowance.lua explain these.
+TAKES_TURNS_AFTER, LAST_CHANCE_AFTER, ALL_TURNS = 2, 4, 8
 
 _RESYNC_BATCH = 100
 
@@ -28,6 +43,7 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     due_millis: int = 0
     limit: StoredLimit | None = None
     progress: Sequence[float] | None = None
+    stack: str | None = None
 
 
 class Report(msgspec.Struct):
@@ -40,16 +56,21 @@ class Report(msgspec.Struct):
         """Those that have ended."""
         return [
             *self.completed,
-            *(each.job_id for each in self.outcomes if each.verb != "progress"),
+            *(each.job_id for each in self.outcomes if each.verb not in STILL_RUNNING),
         ]
 
 
 class Room(msgspec.Struct, frozen=True):
-    """Free slots, and how many of them may go to backfill runs and to jobs long passed over."""
+    """Free slots, and how many of them may go to backfill runs and to jobs long passed over.
+
+    `turns` are for suspects, and `bytes` for large arguments.
+    """
 
     free: int
     backfill: int
     aged: int
+    turns: int
+    bytes: int
 
 
 class ExchangeRequest(msgspec.Struct, array_like=True):
@@ -58,6 +79,8 @@ class ExchangeRequest(msgspec.Struct, array_like=True):
     free: int
     backfill: int
     aged: int
+    turns: int
+    bytes: int
     completed: list[str] | None
     outcomes: list[Outcome] | None
     tallies: dict[str, list[float]] | None
@@ -72,7 +95,6 @@ class Notices(msgspec.Struct):
     refusal: Literal["lease_lost", "out_of_step"] | None = None
     states: dict[str, State] | None = None
     aged: Sequence[str] = ()
-    has_suspects: bool = False
     cancels: Sequence[str] = ()
     wanted_timetables: Sequence[str] = ()
     damaged: Sequence[str] = ()
@@ -97,6 +119,13 @@ class Produced(msgspec.Struct):
     faults: Sequence[Fault] = ()
 
 
+class BlockedReply(msgspec.Struct):
+    """`last_claims` are from the worker's last exchange, whose reply it may not have read."""
+
+    cancels: list[str] = []
+    last_claims: list[str] = []
+
+
 class _Resynced(msgspec.Struct):
     revoked: list[str] = []
     claimed: list[str] = []
@@ -109,6 +138,7 @@ class _Idleness(msgspec.Struct):
 
 
 _EXCHANGE = Command[ExchangeReply]("exchange", Access.WRITE, ExchangeReply)
+_REPORT_BLOCKED = Command[BlockedReply]("report_blocked", Access.WRITE, BlockedReply)
 _PRODUCE = Command[Produced]("produce", Access.WRITE, Produced)
 _RESYNC = Command[_Resynced]("resync", Access.WRITE, _Resynced)
 _IS_IDLE = Command[_Idleness]("is_idle", Access.READ, _Idleness)
@@ -121,11 +151,27 @@ def exchange(worker_id: str, number: int, room: Room, report: Report) -> Operati
         room.free,
         room.backfill,
         room.aged,
+        room.turns,
+        room.bytes,
         report.completed or None,
         report.outcomes or None,
         report.tallies,
     )
     return _EXCHANGE(request, *report.results)
+
+
+def report_blocked(
+    worker_id: str, blockage: Blockage | None, report: Report | None = None
+) -> Operation[BlockedReply]:
+    """In place of an exchange, for a worker whose loop is blocked. `blockage` shows with it."""
+    report = report or Report([], [], [])
+    request = {
+        "worker_id": worker_id,
+        "blockage": blockage,
+        "completed": report.completed,
+        "outcomes": report.outcomes,
+    }
+    return _REPORT_BLOCKED(request, *report.results)
 
 
 def produce() -> Operation[Produced]:

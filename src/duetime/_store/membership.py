@@ -1,7 +1,7 @@
 """A worker's joining, its lease, and its leaving."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,9 +14,6 @@ from duetime._store.library import Access
 from duetime._store.requests import Operation, server_command
 from duetime._store.stored import Problem, TaskDeclaration, pack
 
-# An "isolated" worker is a supervised process that runs one suspect job.
-WorkerKind: TypeAlias = Literal["supervised", "unsupervised", "isolated"]
-
 _WAIT_SECONDS = 20
 _DECLARED_PER_CALL = 100
 
@@ -25,7 +22,6 @@ class Profile(msgspec.Struct):
     """The server fills in `joined_at`."""
 
     id: str
-    kind: WorkerKind
     supervisor: str
     host: str
     pid: int

@@ -6,7 +6,7 @@ from datetime import timedelta
 import msgspec
 
 from duetime._model.instants import to_datetime
-from duetime._model.records import QueueInfo, WorkerInfo
+from duetime._model.records import Blockage, QueueInfo, WorkerInfo
 from duetime._store.commands import Change, Command
 from duetime._store.library import Access
 from duetime._store.membership import Profile
@@ -43,6 +43,8 @@ class _Worker(msgspec.Struct):
     profile: Profile
     running: int
     tasks: list[str]
+    stuck: list[str]
+    blockage: Blockage | None = None
 
 
 class _Workers(msgspec.Struct):
@@ -120,4 +122,6 @@ def _describe(worker: _Worker) -> WorkerInfo:
         running=worker.running,
         running_tasks=dict(Counter(worker.tasks).most_common()),
         started_at=to_datetime(profile.joined_at),
+        stuck=sorted(worker.stuck),
+        blockage=worker.blockage,
     )

@@ -73,6 +73,10 @@ class History(msgspec.Struct):
 
     due: int = 0
     failures: int = 0
+    crashes: int = 0
+    is_suspect: bool = False
+    cancelled: bool = False
+    stack: str | None = None
     worker: str | None = None
     claimed_at: int | None = None
     limit: StoredLimit | None = None

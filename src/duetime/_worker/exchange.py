@@ -1,44 +1,47 @@
 """The exchange loop: one call reports what has ended, promotes what is due and claims more."""
 
 import asyncio
-from collections.abc import Callable
 from time import monotonic
+from typing import Any
+
+from msgspec.structs import replace
 
 from duetime._store import exchange, membership
 from duetime._store.commands import fill_timetables
 from duetime._store.exchange import ExchangeReply, Notices, Room
-from duetime._worker.executor import Executor, Surroundings
+from duetime._worker.executor import Executor
 from duetime._worker.fine_alarm import FineAlarm
 from duetime._worker.log import log_faults, logger
 from duetime._worker.member import Member
-from duetime._worker.options import POLL_SECONDS
+from duetime._worker.options import POLL_SECONDS, WorkerOptions
 from duetime._worker.outage import persist
+from duetime._worker.supervision import Supervision
 from duetime._worker.wakeups import WakeupListener
 
 _LARGEST_CLAIM = 250
 _IDLE_CHECK_SECONDS = 0.02
 _REPORT_WITHIN_SECONDS = 0.005
 _WAKING_SECONDS = 15e-6  # the least that waking from sleep takes
-_NO_ROOM = Room(0, 0, 0)
+_NO_ROOM = Room(0, 0, 0, 0, 0)
 
 
 class ExchangeLoop:
     def __init__(
-        self, member: Member, surroundings: Surroundings, on_reply: Callable[[ExchangeReply], None]
+        self, member: Member, options: WorkerOptions, supervision: Supervision, state: Any
     ) -> None:
-        self._member, self._on_reply = member, on_reply
-        self._loop = asyncio.get_running_loop()
-        self._is_isolated = member.profile.kind == "isolated"
+        self.member, self._on_reply = member, supervision.on_reply
+        self.loop = asyncio.get_running_loop()
+        self.wait_us: int | None = None  # from the last reply
+        self._error: Exception | None = None
         self._is_woken = self._may_delay_reports = False
         self._sleeper: asyncio.Future[None] | None = None
         self._alarm = FineAlarm(self.wake)
         self._report_timer: asyncio.TimerHandle | None = None
         self.is_claiming = True
 
-        store, keys, slots = member.store, member.keys, member.profile.concurrency
-        self.executor = Executor(
-            member.core.registry, slots, surroundings, self._read_payload, self._hear_news
-        )
+        store, keys, slots = member.store, member.keys, options.concurrency
+        self.executor = Executor(member.core.registry, options, supervision, self)
+        self.executor.state = state
         self._own_wakeups = WakeupListener(store, keys.own_wakeups, self.wake)
         self._live_wakeups = WakeupListener(store, keys.live_wakeups, self.wake)
         self._backfill_wakeups = WakeupListener(store, keys.backfill_wakeups, self.wake)
@@ -55,16 +58,12 @@ class ExchangeLoop:
         self.is_claiming = False
         self.wake()
 
-    async def run(self, until_idle: bool, until_stuck: bool) -> None:
-        """Returns once it claims no more and has reported every job, or when all is idle.
-
-        With `until_stuck` it does not wait for jobs that are stuck.
-        """
-        executor, member = self.executor, self._member
+    async def run(self, until_idle: bool) -> None:
+        """Returns once it claims no more and has reported every job, or when all is idle."""
+        executor, member = self.executor, self.member
 
         def has_work() -> bool:
-            running = executor.healthy if until_stuck else executor.running
-            return bool(running or executor.unreported or executor.unreported.tallies)
+            return bool(executor.running or executor.unreported or executor.unreported.tallies)
 
         while self.is_claiming or has_work():
             next_at = await self.run_once()
@@ -77,6 +76,8 @@ class ExchangeLoop:
 
     async def run_once(self) -> float:
         """Make one exchange. Returns the monotonic time of the next, or 0 for at once."""
+        if self._error:
+            raise self._error
         executor = self.executor
         self._is_woken = False
         if self._report_timer:
@@ -86,12 +87,12 @@ class ExchangeLoop:
         kept = [each.job_id for each in report.outcomes if each.verb == "again"]
         room = executor.room(len(kept)) if self.is_claiming else _NO_ROOM
         if room.free > self._largest_claim:
-            room = Room(self._largest_claim, room.backfill, room.aged)
+            room = replace(room, free=self._largest_claim)
 
         sent_at = monotonic()
-        reply = await self._member.exchange(room, report, executor)
+        reply = await self.member.exchange(room, report, executor)
         if kept:
-            executor.uncap(set(kept).difference(reply.ids if reply else ()))
+            executor.slots.give_back(set(kept).difference(reply.ids if reply else ()))
         if reply is None:
             await self._start_over()
             return 0
@@ -103,31 +104,35 @@ class ExchangeLoop:
     async def sleep_until(self, moment: float) -> None:
         """Or until something wakes it."""
         if not self._is_woken:
-            self._sleeper = self._loop.create_future()
-            self._loop.call_soon(self._alarm.set, moment)  # jobs just claimed start first
+            self._sleeper = self.loop.create_future()
+            self.loop.call_soon(self._alarm.set, moment)  # jobs just claimed start first
             await self._sleeper
 
     async def close(self) -> None:
-        self.executor.close()
+        await self.executor.close()
         self._alarm.close()
         for listener in (self._own_wakeups, self._live_wakeups, self._backfill_wakeups):
             await listener.close()
 
-    def _hear_news(self, is_urgent: bool) -> None:
+    def fail(self, error: Exception) -> None:
+        """The worker's own code has raised in a callback. That ends it, as it would here."""
+        self._error = error
+        self.wake()
+
+    def hear_news(self, is_urgent: bool) -> None:
         """The report on a job that nothing waits for can go along with the next claim."""
         if is_urgent or not (self._may_delay_reports and self.executor.running):
             self.wake()
         elif not self._report_timer:
-            self._report_timer = self._loop.call_later(_REPORT_WITHIN_SECONDS, self.wake)
+            self._report_timer = self.loop.call_later(_REPORT_WITHIN_SECONDS, self.wake)
 
     def _take(self, reply: ExchangeReply) -> None:
         if self.is_claiming:
             self.executor.start(reply)
         else:
             self.executor.decline(reply.ids)
-        if self._is_isolated:
-            self.is_claiming = False
-        self._on_reply(reply)
+        self.wait_us = reply.wait_us
+        self._on_reply()
 
     async def _heed(self, notices: Notices) -> bool:
         """Returns whether that has made work for the next exchange."""
@@ -137,7 +142,7 @@ class ExchangeLoop:
         for job_id in notices.damaged:
             logger.error("Job %s is skipped: the server has lost its data", job_id)
         if names := notices.wanted_timetables:
-            await self._member.ask(lambda: fill_timetables(names))
+            await self.member.ask(lambda: fill_timetables(names))
         return bool(names)
 
     def _plan_next(self, reply: ExchangeReply, sent_at: float) -> float:
@@ -168,10 +173,10 @@ class ExchangeLoop:
             len(self.executor.running),
         )
         self.executor.give_up(self.executor.job_ids())
-        await self._member.ask(self._member.join)
+        await self.member.ask(self.member.join)
 
-    async def _read_payload(self, job_id: str) -> bytes | None:
-        member = self._member
+    async def read_payload(self, job_id: str) -> bytes | None:
+        member = self.member
         return await member.core.store.arun(
             persist(lambda: membership.read_payload(member.keys, job_id))
         )

@@ -1,9 +1,11 @@
 """The workers' logger, and the log formats of duetime's own processes."""
 
+import io
 import json
 import logging
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
@@ -51,6 +53,18 @@ def log_to_stderr(style: LogStyle = "text", level: str = "INFO") -> None:
     handler.setFormatter(_JsonFormatter() if is_json else _TextFormatter(datefmt=time_format))
     logging.basicConfig(level=level, handlers=[handler], force=is_json)
     add_job_fields()
+
+
+def flush_each_line() -> None:
+    """To a file or a pipe, Python would hold `print` back, and lose it at a kill."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+
+
+def flush_output() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):  # it has been closed
+            stream.flush()
 
 
 def log_faults(faults: Iterable[Fault]) -> None:

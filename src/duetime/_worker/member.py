@@ -4,9 +4,9 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -15,9 +15,8 @@ from duetime._model.errors import ServerUnavailable
 from duetime._store import exchange, membership
 from duetime._store.doctor import check_permissions
 from duetime._store.exchange import ExchangeReply, Report, Room
-from duetime._store.membership import Declarations, Membership, Profile, WorkerKind
+from duetime._store.membership import Declarations, Membership, Profile
 from duetime._store.requests import Operation
-from duetime._worker.executor import Executor
 from duetime._worker.log import logger
 from duetime._worker.options import WorkerOptions
 from duetime._worker.outage import Outage, persist
@@ -40,21 +39,27 @@ def new_lineage() -> Lineage:
     return Lineage(new_worker_id(), time.monotonic())
 
 
+class Holder(Protocol):
+    """What has the worker's jobs."""
+
+    def job_ids(self) -> list[str]: ...
+    def give_up(self, job_ids: Collection[str]) -> None: ...
+
+
 class Member:
     keys: Membership
 
     def __init__(
-        self, core: Core, options: WorkerOptions, worker_id: str, kind: WorkerKind, lineage: Lineage
+        self, core: Core, options: WorkerOptions, worker_id: str, lineage: Lineage
     ) -> None:
         self.core, self.id, self._lineage = core, worker_id, lineage
         self.store = core.store.twin()
         self.profile = Profile(
             id=worker_id,
-            kind=kind,
             supervisor=lineage.id,
             host=socket.gethostname(),
             pid=os.getpid(),
-            concurrency=1 if kind == "isolated" else options.concurrency,
+            concurrency=options.concurrency,
             lease=round(options.lease * 1000),
             queues=options.queues,
         )
@@ -73,9 +78,7 @@ class Member:
     def ask(self, operation: Callable[[], Operation[T]]) -> Awaitable[T]:
         return self.store.arun(persist(operation, self._outage))
 
-    async def exchange(
-        self, room: Room, report: Report, executor: Executor
-    ) -> ExchangeReply | None:
+    async def exchange(self, room: Room, report: Report, holder: Holder) -> ExchangeReply | None:
         """Returns None if this worker has been given up for dead."""
         self._exchanges += 1
         number = self._exchanges
@@ -85,8 +88,8 @@ class Member:
             if refusal != "out_of_step":
                 return None if refusal else reply
             logger.warning("The server has lost its last writes, so some jobs run again")
-            held = [*report.job_ids(), *executor.job_ids()]
-            executor.give_up(await self.ask(partial(exchange.resync, self.id, number, held)))
+            held = [*report.job_ids(), *holder.job_ids()]
+            holder.give_up(await self.ask(partial(exchange.resync, self.id, number, held)))
 
     async def leave(self) -> None:
         try:

@@ -1,13 +1,14 @@
 """What a supervisor and its worker processes tell each other, as lines of JSON on a socket."""
 
 import socket
+import threading
 from contextlib import suppress
 from typing import TypeAlias
 
 import msgspec
 
+from duetime._model.records import Blockage
 from duetime._store.exchange import Outcome
-from duetime._store.membership import WorkerKind
 from duetime._worker.log import LogStyle
 from duetime._worker.member import Lineage
 from duetime._worker.options import WorkerOptions
@@ -30,10 +31,18 @@ class Assignment(msgspec.Struct, tag=True):
 
     setup: Setup
     worker_id: str
-    kind: WorkerKind
     lineage: Lineage
     board_descriptor: int
     reserved_slots: int
+    has_turns: bool
+    isolated_tasks: list[str]
+
+
+class JobAssignment(msgspec.Struct, tag=True):
+    """The first and only line from a worker process to one of its job processes."""
+
+    setup: Setup
+    mark: str
 
 
 class ReservedSlots(msgspec.Struct, tag=True):
@@ -58,8 +67,20 @@ class Started(msgspec.Struct, tag=True):
     """The lifespan has been entered, and jobs are being claimed."""
 
 
-class Suspects(msgspec.Struct, tag=True):
-    """Jobs are waiting to run alone."""
+class Isolate(msgspec.Struct, tag=True):
+    """A job of this task has got stuck, so each gets a process from now on. It goes both ways."""
+
+    task: str
+
+
+class Blocked(msgspec.Struct, tag=True):
+    """The event loop has been blocked for a lease's length or, with None, is free again."""
+
+    blockage: Blockage | None
+
+
+class Drain(msgspec.Struct, tag=True):
+    """The process has been replaced."""
 
 
 class Draining(msgspec.Struct, tag=True):
@@ -74,19 +95,35 @@ class KillMe(msgspec.Struct, tag=True):
     outcomes: list[Outcome]
 
 
-class Refused(msgspec.Struct, tag=True):
-    """The process cannot work, for a reason that the user can mend."""
+class Failed(msgspec.Struct, tag=True):
+    """The process has raised, which is no job's fault. A refusal is one that the user can mend."""
 
     reason: str
+    is_refusal: bool
 
 
 Message: TypeAlias = (
-    Assignment | ReservedSlots | Hurry | Joining | Started | Suspects | Draining | KillMe | Refused
+    Assignment
+    | JobAssignment
+    | ReservedSlots
+    | Hurry
+    | Drain
+    | Joining
+    | Started
+    | Isolate
+    | Blocked
+    | Draining
+    | KillMe
+    | Failed
 )
 
 decode = msgspec.json.Decoder(Message).decode
+_sending = threading.Lock()
 
 
 def send(channel: socket.socket, message: Message) -> None:
-    with suppress(OSError):  # the other side has ended, which its reader is about to notice
+    with (
+        _sending,
+        suppress(OSError),
+    ):  # the other side has ended, which its reader is about to notice
         channel.sendall(msgspec.json.encode(message) + b"\n")

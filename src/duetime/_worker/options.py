@@ -9,6 +9,7 @@ from duetime._model.errors import InvalidInput, brief
 from duetime._model.names import check_integer, check_name
 
 POLL_SECONDS = 0.5  # wake-ups are hints, and this backs them
+STUCK_AFTER_SECONDS = 2  # a job that is told to stop has this long
 
 
 class WorkerOptions(msgspec.Struct, frozen=True):

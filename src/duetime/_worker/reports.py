@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from duetime._store.exchange import Outcome, Report
-from duetime._worker.tally import Tallies
+from duetime._worker.attempt import Attempt
+from duetime._worker.tally import COMPLETE, RETRIED, Tallies
 
 _COMPLETED_PER_REPORT = 500
 _OTHERS_PER_REPORT = 100  # these cost the server more, and so does a backfill run
@@ -17,10 +18,25 @@ class Unreported:
         self.outcomes: list[Outcome] = []
         self.tallies = Tallies()
         self.progress: dict[str, tuple[float, ...]] = {}  # written from jobs' threads too
+        self.stacks: dict[str, str] = {}  # of jobs that have not stopped
 
     def __len__(self) -> int:
         """The jobs that have ended. Each holds its slot until it is in a report."""
         return len(self.completed) + len(self.outcomes)
+
+    def add(self, attempt: Attempt, ending: bytes | Outcome) -> None:
+        if isinstance(ending, bytes):
+            self.completed.append(attempt.job_id)
+            self.results.append(ending)
+            self.tallies.note_end(attempt.record.queue, attempt.duration, COMPLETE)
+        else:
+            self.outcomes.append(ending)
+            if ending.error and ending.verb != "crash":
+                outcome = None if ending.verb == "fail" else RETRIED
+                self.tallies.note_end(attempt.record.queue, attempt.duration, outcome)
+
+    def job_ids(self) -> list[str]:
+        return [*self.completed, *(each.job_id for each in self.outcomes)]
 
     def take(self, is_claiming: bool, has_backfill_runs: bool) -> Report:
         """As much as one exchange should carry. The rest waits for the next."""
@@ -38,6 +54,9 @@ class Unreported:
                 Outcome(job_id, "progress", progress=self.progress.pop(job_id))
                 for job_id in list(self.progress)
             ]
+        while self.stacks:
+            job_id, stack = self.stacks.popitem()
+            outcomes.insert(0, Outcome(job_id, "stuck", stack=stack))
         report = Report(
             completed[:count],
             results[:count],
@@ -49,8 +68,8 @@ class Unreported:
 
     def forget(self, job_ids: set[str]) -> None:
         kept = [at for at, job_id in enumerate(self.completed) if job_id not in job_ids]
-        self.completed[:] = [self.completed[at] for at in kept]
-        self.results[:] = [self.results[at] for at in kept]
+        completed, results = [self.completed[at] for at in kept], [self.results[at] for at in kept]
+        self.completed[:], self.results[:] = completed, results  # together: see relief.py
         self.outcomes[:] = [each for each in self.outcomes if each.job_id not in job_ids]
 
 

@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from duetime._client.context import JobContext
-from duetime._worker.deadlines import DeadlineBoard
+from duetime._worker.attempt import Attempt
+from duetime._worker.board import Board
+from duetime._worker.options import STUCK_AFTER_SECONDS
+from duetime._worker.stacks import stack_of_coroutine, stack_of_thread
 
-STUCK_AFTER_SECONDS = 2
-BLOCKED_SECONDS = 0.25
+_BLOCKED_SECONDS = 0.25
 
 
 class Watch(NamedTuple):
@@ -19,58 +20,75 @@ class Watch(NamedTuple):
 
 
 class Stopper:
+    """`stuck` has the stack of each attempt that has not stopped in time."""
+
     def __init__(
         self,
-        running: dict[JobContext, "asyncio.Task[None] | None"],
-        board: DeadlineBoard,
-        on_stuck: Callable[[JobContext], None],
+        running: dict[Attempt, "asyncio.Task[None] | None"],
+        board: Board,
+        on_stuck: Callable[[Attempt, str], None],
     ) -> None:
         self._running, self._board, self._on_stuck = running, board, on_stuck
         self._loop = asyncio.get_running_loop()
-        self.watches: dict[JobContext, Watch] = {}
-        self.stuck: set[JobContext] = set()
+        self.watches: dict[Attempt, Watch] = {}
+        self.stuck: dict[Attempt, str] = {}
 
-    def arm_timeout(self, job: JobContext, millis: int) -> None:
-        self._watch(job, millis / 1000, self._time_out)
+    def arm_timeout(self, attempt: Attempt) -> None:
+        self._watch(attempt, (attempt.task._settings.timeout or 0) / 1000, self._time_out)
 
-    def stop(self, job: JobContext, may_get_stuck: bool) -> None:
-        """Cancel an `async def`. A plain `def` is only told."""
-        if job.cancelled:
+    def stop(self, attempt: Attempt, may_get_stuck: bool) -> None:
+        """Cancel an `async def`, or raise in a job's own process. A thread is only told."""
+        if attempt.cancelled or attempt not in self._running:
             return
-        job.cancelled = True
-        if task := self._running[job]:
-            # After its first step: a task that is cancelled before that never reports.
-            self._loop.call_soon(task.cancel)
-        if job._awaited:
-            job._awaited.cancel()
-        self.forget(job)
+        if attempt.offloads:
+            attempt.offloads.note_descendants()
+        attempt.cancelled = True
+        # A task that has not begun sees the flag. If it were cancelled, it would never report.
+        if (task := self._running[attempt]) and getattr(task.get_coro(), "cr_suspended", False):
+            task.cancel()
+        if attempt.interrupt:
+            attempt.interrupt()
+        self.forget(attempt)
         if may_get_stuck:
-            self._watch(job, STUCK_AFTER_SECONDS, self._give_up)
+            self._watch(attempt, STUCK_AFTER_SECONDS, self._give_up)
 
-    def forget(self, job: JobContext) -> None:
-        self.stuck.discard(job)
-        if watch := self.watches.pop(job, None):
+    def forget(self, attempt: Attempt) -> None:
+        self.stuck.pop(attempt, None)
+        if watch := self.watches.pop(attempt, None):
             watch.timer.cancel()
             self._board.remove(watch.place)
 
-    def _watch(self, job: JobContext, seconds: float, then: Callable[[JobContext], None]) -> None:
+    def _watch(self, attempt: Attempt, seconds: float, then: Callable[[Attempt], None]) -> None:
         deadline = time.monotonic() + seconds
         # The loop's timers may fire up to a millisecond early.
-        timer = self._loop.call_later(seconds + 0.001, then, job)
-        self.watches[job] = Watch(deadline, timer, self._board.add(deadline))
+        timer = self._loop.call_later(seconds + 0.001, then, attempt)
+        self.watches[attempt] = Watch(deadline, timer, self._board.add(deadline))
 
-    def _time_out(self, job: JobContext) -> None:
-        was_loop_blocked = time.monotonic() > self.watches[job].deadline + BLOCKED_SECONDS
-        if was_loop_blocked and job._may_be_extended and job._task._is_async:
+    def _was_loop_blocked(self, attempt: Attempt) -> bool:
+        return time.monotonic() > self.watches[attempt].deadline + _BLOCKED_SECONDS
+
+    def _time_out(self, attempt: Attempt) -> None:
+        if attempt.may_be_extended and self._running[attempt] and self._was_loop_blocked(attempt):
             # The time went to another job, so this one gets its own once more.
-            job._may_be_extended = False
-            self.forget(job)
-            self.arm_timeout(job, job._task._settings.timeout or 0)
+            attempt.may_be_extended = False
+            self.forget(attempt)
+            self.arm_timeout(attempt)
             return
-        job._has_timed_out = True
-        self.stop(job, may_get_stuck=True)
+        attempt.has_timed_out = True
+        self.stop(attempt, may_get_stuck=True)
 
-    def _give_up(self, job: JobContext) -> None:
-        self.forget(job)
-        self.stuck.add(job)
-        self._on_stuck(job)
+    def _give_up(self, attempt: Attempt) -> None:
+        self.forget(attempt)
+        if attempt.kill:
+            attempt.kill()
+            return
+        self.stuck[attempt] = stack = self._stack_of(attempt)
+        self._on_stuck(attempt, stack)
+        if attempt.offloads:
+            attempt.offloads.end()
+
+    def _stack_of(self, attempt: Attempt) -> str:
+        task = self._running[attempt]
+        thread_ids = [attempt.thread_id, *(attempt.offloads.thread_ids if attempt.offloads else ())]
+        stack = stack_of_coroutine(task.get_coro()) if task else ""
+        return stack + "".join(map(stack_of_thread, [*filter(None, thread_ids)][:2]))

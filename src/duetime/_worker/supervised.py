@@ -1,118 +1,184 @@
-"""A worker under a supervisor."""
+"""A worker process's side of its supervision."""
 
-import resource
-import signal
 import socket
-import sys
 import threading
 import time
-from collections.abc import Iterable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import NoReturn
 
-from duetime._client.context import JobContext
-from duetime._client.core import Core
-from duetime._store.exchange import ExchangeReply
+from duetime._model.errors import DuetimeError
+from duetime._model.records import Blockage
+from duetime._model.text import indented
 from duetime._worker import messages
-from duetime._worker.attempt import after_stop
-from duetime._worker.deadlines import DeadlineBoard
+from duetime._worker.attempt import Attempt
+from duetime._worker.board import Board
 from duetime._worker.exchange import ExchangeLoop
-from duetime._worker.log import logger
+from duetime._worker.failures import outcome_of_stop
+from duetime._worker.handoff import call_in_loop
+from duetime._worker.log import flush_output, logger
 from duetime._worker.member import Member
+from duetime._worker.options import STUCK_AFTER_SECONDS
+from duetime._worker.pool.memory import peak_memory
+from duetime._worker.relief import Relief
 from duetime._worker.reports import requeued
-from duetime._worker.worker import Worker
+from duetime._worker.shutdown import Shutdown
+from duetime._worker.spawning import Spawner
+from duetime._worker.supervision import Block
 
-_SUSPECTS_EVERY = 0.2
-_PEAK_MEMORY_UNIT = 1 if sys.platform == "darwin" else 1024
 
+class Supervised:
+    """The supervisor renews the lease, and hands back the jobs once the process is gone.
 
-class SupervisedWorker(Worker):
-    """The supervisor renews its lease, and hands back its jobs once the process is gone."""
+    A process that is to be replaced *drains*: it claims no more, and ends when its jobs have.
+    """
 
-    def __init__(self, core: Core, assignment: messages.Assignment, channel: socket.socket) -> None:
-        setup = assignment.setup
-        core.store = core.store.redirected(setup.url, setup.namespace)
-        super().__init__(core, setup.options)
-        self._id, self._kind, self._lineage = (
-            assignment.worker_id,
-            assignment.kind,
-            assignment.lineage,
-        )
-        self._board = DeadlineBoard(setup.options.concurrency, assignment.board_descriptor)
-        self._channel, self._max_memory, self._reserved_slots = (
-            channel,
-            setup.max_memory,
-            assignment.reserved_slots,
-        )
-        self._told_of_suspects = 0.0
-        self._healthy_when_draining: int | None = None
+    _exchange: ExchangeLoop
+    _relief: Relief
 
-    def reserve_slots(self, slots: int) -> None:
-        self._reserved_slots = slots
-        if self._exchange:
-            self._exchange.executor.reserved_slots = slots
-            self._call_in_loop(self._exchange.wake)
+    def __init__(self, assignment: messages.Assignment, channel: socket.socket) -> None:
+        self._setup, self._channel = assignment.setup, channel
+        self.worker_id, self.lineage = assignment.worker_id, assignment.lineage
+        self.board = Board(self._setup.options.concurrency, assignment.board_descriptor)
+        self.has_turns, self.isolated_tasks = assignment.has_turns, set(assignment.isolated_tasks)
+        self.launcher = Spawner(self._setup)
+        self.shutdown = Shutdown(self._setup.options.grace)
+        self._reserved_slots = assignment.reserved_slots
+        self._has_started = self._is_draining = False
+        self._healthy_told: int | None = None
+        self._blockage: Blockage | None = None
+        self._cancel_seen: tuple[Attempt, float] | None = None
 
-    def hurry(self) -> None:
-        self.stop()
-        self._call_in_loop(self._out_of_grace.set)
+    def obey(self, message: messages.Message) -> None:
+        """From the thread that reads what the supervisor says."""
+        if isinstance(message, messages.Hurry):
+            self.shutdown.hurry()
+        elif isinstance(message, messages.Isolate):
+            self.isolated_tasks.add(message.task)
+        elif isinstance(message, messages.Drain):
+            self._is_draining = True
+        elif isinstance(message, messages.ReservedSlots):
+            self._reserved_slots = message.slots
+        if self._has_started:
+            call_in_loop(self._exchange.loop, self._follow_orders)
 
-    async def _join(self, member: Member, stack: AsyncExitStack) -> None:
+    def isolates(self, attempt: Attempt) -> bool:
+        return attempt.record.task in self.isolated_tasks or attempt.is_suspect
+
+    @asynccontextmanager
+    async def membership(self, member: Member) -> AsyncIterator[None]:
         store = member.store
-        joining = messages.Joining(store.target.address.url, store.namespace, store.options.timeout)
-        messages.send(self._channel, joining)
-        await store.arun(member.join())
-
-    def _on_started(self) -> None:
-        super()._on_started()
-        self.reserve_slots(self._reserved_slots)
-        messages.send(self._channel, messages.Started())
-
-    def _on_reply(self, reply: ExchangeReply) -> None:
-        assert self._exchange
-        if (
-            reply.notices
-            and reply.notices.has_suspects
-            and time.monotonic() > self._told_of_suspects + _SUSPECTS_EVERY
-        ):
-            self._told_of_suspects = time.monotonic()
-            messages.send(self._channel, messages.Suspects())
-        if self._healthy_when_draining is not None:
-            self._drain()
-        elif self._max_memory and self._exchange.executor.has_run_a_job:
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _PEAK_MEMORY_UNIT
-            if peak > self._max_memory:
-                logger.warning("This process has grown to %d MiB, and is replaced", peak // 2**20)
-                self._drain()
-
-    def _on_stuck(self, job: JobContext) -> None:
-        logger.warning(
-            "Job %s of %s has not stopped, so this process is replaced", job.job_id, job.task
+        self._tell(
+            messages.Joining(store.target.address.url, store.namespace, store.options.timeout)
         )
-        self._drain()
+        await store.arun(member.join())
+        yield
+        if self._exchange.executor.running:  # their threads or tasks could hold up the exit
+            self._ask_to_be_killed(())
 
-    def _on_overrun(self, job: JobContext) -> None:
-        job._has_timed_out |= not job.cancelled
-        self._ask_to_be_killed([job])
+    def on_started(self, exchange: ExchangeLoop) -> None:
+        self._exchange, self._has_started = exchange, True
+        self._relief = Relief(
+            exchange.member.store, self.worker_id, exchange.executor, exchange.loop
+        )
+        self._follow_orders()
+        self._tell(messages.Started())
 
-    def _drain(self) -> None:
-        assert self._exchange
-        healthy = self._exchange.executor.healthy
-        if healthy != self._healthy_when_draining:
-            self._healthy_when_draining = healthy
-            self._exchange.stop_claiming()
-            messages.send(self._channel, messages.Draining(healthy))
+    def on_reply(self) -> None:
+        executor, most = self._exchange.executor, self._setup.max_memory
+        if most and executor.has_run_a_job and not self._is_draining and peak_memory() > most:
+            logger.warning("This process has grown to %d MiB, and is replaced", peak_memory() >> 20)
+            self._is_draining = True
+        if self._is_draining:
+            self._drain(executor.healthy)
+            if executor.running and not (executor.healthy or executor.unreported):
+                self._ask_to_be_killed(executor.stopper.stuck.items())
 
-    async def _exchange_until_done(self, exchange: ExchangeLoop, until_idle: bool) -> None:
-        await exchange.run(until_idle, until_stuck=True)
-        if stuck := exchange.executor.stopper.stuck:
-            self._ask_to_be_killed(stuck)
+    def on_stuck(self, attempt: Attempt, stack: str) -> None:
+        logger.warning(
+            "Job %s of %s has not stopped, so this process is replaced, and the task's jobs get "
+            "processes of their own, as with process=True. It is at:%s",
+            attempt.job_id,
+            attempt.record.task,
+            indented(stack),
+        )
+        self._isolate(attempt)
+        self._drain(self._exchange.executor.healthy)
 
-    def _ask_to_be_killed(self, stuck: Iterable[JobContext]) -> None:
-        outcomes = [requeued(after_stop(job, None)) for job in stuck if not job._is_over]
-        messages.send(self._channel, messages.KillMe(outcomes))
-        threading.Event().wait()
+    def on_blocked(self, block: Block | None) -> None:
+        blocker = block and block.attempt
+        if block and blocker and self._is_overdue(blocker):
+            self._isolate(blocker)
+            self._exchange.is_claiming = False
+            self._relief.note_endings()
+            self._report()
+            self._ask_to_be_killed([(blocker, block.stack)])
+        blockage = _blockage(block) if block and block.seconds > self._setup.options.lease else None
+        if blockage != self._blockage:
+            self._tell(messages.Blocked(blockage))
+        if blockage:
+            self._relieve(blocker)
+        elif blocker:
+            self._relief.hand_back(blocker, self._relief.reply.cancels)
+        self._blockage = blockage
+        self._report()
 
-    def _on_signal(self, number: int) -> None:
-        # A terminal or systemd signals every process, so only the supervisor counts signals.
-        if number == signal.SIGTERM:
-            self.stop()
+    def _is_overdue(self, blocker: Attempt) -> bool:
+        """Whether it has gone on for too long after its timeout or a cancel."""
+        now, watch = time.monotonic(), self._exchange.executor.stopper.watches.get(blocker)
+        if watch and now > watch.deadline + (0 if blocker.cancelled else STUCK_AFTER_SECONDS):
+            blocker.has_timed_out |= not blocker.cancelled
+            return True
+        if blocker.job_id not in self._relief.reply.cancels:
+            return False
+        if not (self._cancel_seen and self._cancel_seen[0] is blocker):
+            self._cancel_seen = blocker, now
+        return now > self._cancel_seen[1] + STUCK_AFTER_SECONDS
+
+    def _relieve(self, blocker: Attempt | None) -> None:
+        """The blocker may yet finish. Another process serves the queue, and the jobs beside it."""
+        relief = self._relief
+        if self._blockage:  # it has claimed nothing since the last look
+            relief.note_endings()
+            relief.decline_unread_claims()
+            if blocker:
+                relief.hand_back(blocker)
+        if blocker:
+            self._isolate(blocker)
+        self._drain(len(relief.others_running(blocker)))
+
+    def _report(self) -> None:
+        with suppress(DuetimeError):  # the next look tries again
+            self._relief.send(self._blockage)
+
+    def _follow_orders(self) -> None:
+        self._exchange.executor.slots.reserved = self._reserved_slots
+        self._exchange.is_claiming &= not self._is_draining
+        self._exchange.wake()
+
+    def _isolate(self, attempt: Attempt) -> None:
+        if attempt.record.task not in self.isolated_tasks:
+            self.isolated_tasks.add(attempt.record.task)
+            self._tell(messages.Isolate(attempt.record.task))
+
+    def _drain(self, healthy: int) -> None:
+        self._is_draining, self._exchange.is_claiming = True, False
+        if healthy != self._healthy_told:
+            self._healthy_told = healthy
+            self._tell(messages.Draining(healthy))
+
+    def _ask_to_be_killed(self, stuck: Iterable[tuple[Attempt, str]]) -> NoReturn:
+        outcomes = [requeued(outcome_of_stop(*each)) for each in stuck if not each[0].is_over]
+        flush_output()
+        self._tell(messages.KillMe(outcomes))
+        while True:
+            threading.Event().wait()
+
+    def _tell(self, message: messages.Message) -> None:
+        messages.send(self._channel, message)
+
+
+def _blockage(block: Block) -> Blockage:
+    if attempt := block.attempt:
+        return Blockage(job_id=attempt.job_id, task=attempt.record.task, stack=block.stack)
+    return Blockage(stack=block.stack)

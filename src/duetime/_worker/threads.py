@@ -1,36 +1,38 @@
 """Threads for plain `def` tasks."""
 
 import asyncio
+import contextvars
 import threading
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any
 
-Work = TypeVar("Work")
-Done = TypeVar("Done")
+from duetime._worker.attempt import Attempt, Ending
+from duetime._worker.calling import Layers, call_function
+from duetime._worker.handoff import Handoff
 
 
-class ThreadPool(Generic[Work, Done]):
-    """Grows to the work in hand, and wakes the loop once for however much has been done.
+class ThreadPool:
+    """Grows to the work in hand.
 
     Its threads are daemons, so that a stuck job does not keep the process from ending.
     """
 
-    def __init__(self, do: Callable[[Work], Done], on_done: Callable[[Work, Done], None]) -> None:
-        self._do, self._on_done = do, on_done
+    def __init__(self, layers: Layers, on_end: Callable[[Attempt, Ending], None]) -> None:
+        self._layers, self._on_end = layers, on_end
         self._loop = asyncio.get_running_loop()
-        self._waiting: SimpleQueue[Work | None] = SimpleQueue()
-        self._done: deque[tuple[Work, Done]] = deque()
-        self._is_loop_woken = False
+        # Each job gets a copy, so that context variables never pass from one job to the next.
+        self._scope = contextvars.copy_context()
+        self._waiting: SimpleQueue[Attempt | None] = SimpleQueue()
         self._threads = self._in_hand = 0
+        self.endings = Handoff(self._end)
 
-    def submit(self, work: Work) -> None:
+    def submit(self, attempt: Attempt) -> None:
         self._in_hand += 1
-        self._waiting.put(work)
+        self._waiting.put(attempt)
         if self._in_hand > self._threads:
-            # If the system has no thread to spare, the work waits for one of ours.
+            # If the system has no thread to spare, the job waits for one of ours.
             with suppress(RuntimeError):
                 threading.Thread(target=self._serve, name="duetime-job", daemon=True).start()
                 self._threads += 1
@@ -40,16 +42,21 @@ class ThreadPool(Generic[Work, Done]):
             self._waiting.put(None)
 
     def _serve(self) -> None:
-        while (work := self._waiting.get()) is not None:
-            self._done.append((work, self._do(work)))
-            del work  # its arguments may be large
-            if not self._is_loop_woken:
-                self._is_loop_woken = True
-                with suppress(RuntimeError):  # the loop has closed
-                    self._loop.call_soon_threadsafe(self._deliver)
+        thread_id, awaiter = threading.get_ident(), self._await
+        while (attempt := self._waiting.get()) is not None:
+            attempt.thread_id = thread_id
+            ending = self._scope.copy().run(call_function, attempt, self._layers, awaiter)
+            attempt.thread_id = None
+            self.endings.put(attempt, ending)
+            del attempt, ending  # they may be large
 
-    def _deliver(self) -> None:
-        self._is_loop_woken = False
-        while self._done:
-            self._in_hand -= 1
-            self._on_done(*self._done.popleft())
+    def _await(self, attempt: Attempt, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        attempt.interrupt = future.cancel
+        if attempt.cancelled:
+            future.cancel()
+        return future.result()
+
+    def _end(self, attempt: Attempt, ending: Ending) -> None:
+        self._in_hand -= 1
+        self._on_end(attempt, ending)

@@ -1,5 +1,6 @@
 """Gives a job's database connections the care that Django gives a request's."""
 
+import asyncio
 from collections.abc import Iterator
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext
@@ -9,7 +10,7 @@ from duetime import JobContext
 
 
 def close_stale_connections(job: JobContext) -> Iterator[None]:
-    yield from _around_coroutine() if job._task._is_async else _around_function()
+    yield from _around_coroutine() if asyncio._get_running_loop() else _around_function()
 
 
 def _around_function() -> Iterator[None]:

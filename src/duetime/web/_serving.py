@@ -68,12 +68,12 @@ def in_background(site: Starlette, listener: socket.socket) -> Iterator[None]:
         thread.join()
 
 
-def worker_site(app: App, is_healthy: Callable[[], bool], hosts: list[str] | None) -> Starlette:
+def worker_site(app: App, trouble: Callable[[], str | None], hosts: list[str] | None) -> Starlette:
     """A worker stays healthy while the server is away, since restarting it would not help."""
 
     def health(_visit: Visit) -> dict[str, str]:
-        if not is_healthy():
-            raise ServerUnavailable("No worker process is running.")
+        if reason := trouble():
+            raise ServerUnavailable(reason)
         return {"status": "ok"}
 
     endpoints = [

@@ -1,3 +1,4 @@
+import os
 from contextlib import asynccontextmanager
 
 from asgiref.sync import sync_to_async
@@ -30,3 +31,10 @@ def query() -> None:
 @app.task(retries=0)
 async def query_async() -> None:
     await sync_to_async(query.__wrapped__)()
+
+
+@app.task(retries=0, process=True)
+def query_apart() -> tuple[bool, int, str]:
+    was_closed = connection.connection is None
+    Order.objects.count()
+    return was_closed, os.getpid(), current().state

@@ -212,21 +212,6 @@ def test_a_lane_that_is_owed_a_permit_and_has_lost_its_worker_holds_up_nobody(ap
     assert len(HandWorker(app, queues=[record.queue]).exchange()) == 1
 
 
-@pytest.mark.parametrize("is_cancelled", [True, False])
-def test_a_limited_suspect_keeps_its_permit_while_its_process_starts(app, clock, is_cancelled):
-    suspect, *_ = app.enqueue_many([limited(app, concurrency=1).bind()] * 3)
-    for _ in range(2):
-        worker = HandWorker(app)
-        assert list(worker.exchange()) == [suspect.id]
-        worker.leave(crashed=True)
-    worker = HandWorker(app)
-    assert worker.exchange() == {}
-    app.queues.pause("default")
-    other = app.enqueue("t", queue="other")
-    suspect.cancel() if is_cancelled else clock.advance("10s")
-    assert list(worker.exchange()) == [other.id]
-
-
 def test_a_worker_that_does_not_know_a_task_uses_up_none_of_its_rate(app, make_app):
     jobs = app.enqueue_many([limited(app, rate="2/h").bind()] * 2)
     make_app().worker().run(until_idle=True)

@@ -32,7 +32,6 @@ agenda.handlers = {
   unfinished_start = function(tx, id) return require("rules.passes").discard(tx, id) end,
   owner = function(tx, id) return require("workers.declarations").elect(tx, id) end,
   recovery = function(tx, name) return require("workers.recovery").go_on(tx, name) end,
-  suspect = function(tx, id) return require("workers.starting").give_up_on_suspect(tx, id) end,
 }
 
 finish.listeners = {

@@ -8,7 +8,7 @@ from duetime import QueueInfo, Totals, WorkerInfo
 from duetime.web._pages.formats import counted, duration
 
 LATE = timedelta(seconds=5)
-_MOST_QUEUES = 5
+_MOST_OF_A_KIND = 5
 
 
 class Concern(NamedTuple):
@@ -22,7 +22,8 @@ class Concern(NamedTuple):
 def concerns_of(
     totals: Totals, queues: Sequence[QueueInfo], workers: Sequence[WorkerInfo]
 ) -> list[Concern]:
-    concerns = [each for queue in queues for each in _of_queue(queue, workers)][:_MOST_QUEUES]
+    concerns = [each for queue in queues for each in _of_queue(queue, workers)][:_MOST_OF_A_KIND]
+    concerns += [each for worker in workers for each in _of_worker(worker)][:_MOST_OF_A_KIND]
     if not workers:
         concerns.insert(0, Concern(False, "No worker is running.", "Start one", "/workers", {}))
     if count := totals.failed_jobs:
@@ -39,6 +40,14 @@ def concerns_of(
         text = f"{counted(count, 'backfill')} paused."
         concerns.append(Concern(False, text, "See where", "/backfills", {}))
     return concerns
+
+
+def _of_worker(worker: WorkerInfo) -> Iterator[Concern]:
+    if blockage := worker.blockage:
+        path = f"/jobs/{blockage.job_id}" if blockage.job_id else "/workers"
+        yield Concern(True, f"In a worker on {worker.host}, {blockage}.", "See it", path, {})
+    for job_id in worker.stuck:
+        yield Concern(False, f"Job {job_id} has not stopped.", "See where", f"/jobs/{job_id}", {})
 
 
 def _of_queue(queue: QueueInfo, workers: Sequence[WorkerInfo]) -> Iterator[Concern]:

@@ -16,7 +16,6 @@ local call = redis.call
 
 ---@class Notices What a reply seldom has.
 ---@field refusal? "lease_lost"|"out_of_step" The second if the server has lost earlier exchanges.
----@field has_suspects? boolean
 ---@field aged? string[]
 ---@field damaged? string[]
 ---@field cancels? string[]
@@ -49,12 +48,11 @@ end
 ---@param worker Worker
 ---@param jobs Batch
 ---@return Notices?
-local function notices_for(tx, worker, jobs, has_suspects)
+local function notices_for(tx, worker, jobs)
   local wants_timetables = tx.summary.wants_timetables
-  local has_news_of_jobs = has_suspects or jobs.aged or jobs.damaged or worker.has_cancels
+  local has_news_of_jobs = jobs.aged or jobs.damaged or worker.has_cancels
   if not (has_news_of_jobs or wants_timetables or tx.new_faults) then return nil end
   return {
-    has_suspects = has_suspects,
     aged = jobs.aged,
     damaged = jobs.damaged,
     cancels = worker.has_cancels and cancels_of(worker) or nil,
@@ -80,14 +78,15 @@ local function record_outcomes(tx, worker, outcomes, jobs)
 end
 
 --- `number` is one more than that of the worker's last exchange, or the same for a repeat. The
---- next three are its Room. `tallies` are by queue, and each of the last three may be nil.
+--- next five are its Room. `tallies` are by queue, and each of the last three may be nil.
 ---@param tx Transaction
 ---@param request any[]
 ---@param results string[]
 return function(tx, request, results)
-  local worker_id, number, free, backfill, aged, completed, outcomes, tallies =
-    unpack(request, 1, 8)
-  local worker, jobs = workers.load(tx, worker_id), { ids = {}, records = {} }
+  local worker_id, number, free, backfill, aged, turns, bytes, completed, outcomes, tallies =
+    unpack(request, 1, 10)
+  local worker = workers.load(tx, worker_id, { turns = turns, bytes = bytes })
+  local jobs = { ids = {}, records = {} }
   if not worker or number < worker.exchange or number > worker.exchange + 1 then
     local refusal = worker and number > worker.exchange and "out_of_step" or "lease_lost"
     return pack_reply(tx.now_us, 0, false, false, jobs, { refusal = refusal })
@@ -100,7 +99,7 @@ return function(tx, request, results)
   agenda.work_on_due(tx)
   schedule.promote(tx)
   local room = { worker = worker, jobs = jobs, free = free, backfill = backfill, aged = aged }
-  local live_left, backfill_left, has_suspects = claiming.claim(tx, room)
+  local live_left, backfill_left = claiming.claim(tx, room)
   -- stylua: ignore
   call(
     "HSET", worker.key,
@@ -113,6 +112,6 @@ return function(tx, request, results)
   if tx.caches.agenda then agenda.attend(tx) end
   transaction.flush(tx)
   local wait_us = has_chores and 0 or timers.wait_us(tx, worker_id)
-  local notices = notices_for(tx, worker, jobs, has_suspects)
+  local notices = notices_for(tx, worker, jobs)
   return pack_reply(tx.now_us, wait_us, live_left, backfill_left, jobs, notices)
 end

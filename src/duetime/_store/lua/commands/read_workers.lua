@@ -8,28 +8,47 @@ local call = redis.call
 
 local MOST_NAMED, JOBS_PER_STEP = 100, 5
 
-local function tasks_of(tx, job_ids)
-  local tasks = {}
-  for at, record in ipairs(#job_ids > 0 and records.read(tx, job_ids) or {}) do
-    tasks[#tasks + 1] = record and records.parse(job_ids[at], record).task or nil
+---@class WorkerDescription
+---@field profile Profile
+---@field running integer
+---@field tasks string[] Those of some of its jobs.
+---@field stuck string[] Those of these jobs that have not stopped when they were told to.
+---@field blockage? table
+
+---@param profile Profile
+---@return WorkerDescription
+local function describe(tx, profile)
+  local key, tasks, stuck = claims.key(tx, profile.id), {}, {}
+  local ids = call("SRANDMEMBER", key, MOST_NAMED)
+  if #ids > 0 then
+    local found, states = records.read(tx, ids)
+    for at, record in ipairs(found) do
+      local job = record and records.parse(ids[at], record, states[at])
+      tasks[#tasks + 1] = job and job.task or nil
+      stuck[#stuck + 1] = job and job.history.stack and job.id or nil
+    end
   end
-  return tasks
+  local blockage = call("HGET", tx.keys.worker .. profile.id, "blockage")
+  return {
+    profile = profile,
+    running = call("SCARD", key),
+    tasks = tasks,
+    stuck = stuck,
+    blockage = blockage and cmsgpack.unpack(blockage) or nil,
+  }
 end
 
---- `tasks` has those of some of a worker's running jobs.
 ---@param tx Transaction
 ---@param request {after?: string}
----@return {workers: {profile: Profile, running: integer, tasks: string[]}[], after?: string}
+---@return {workers: WorkerDescription[], after?: string}
 return function(tx, request)
   local ids, found = call("ZRANGEBYSCORE", tx.keys.leases, tx.real_now, "+inf"), {}
   table.sort(ids)
   for _, id in ipairs(ids) do
     local profile = id > (request.after or "") and workers.profile(tx, id)
     if profile then
-      local key = claims.key(tx, id)
-      local tasks = tasks_of(tx, call("SRANDMEMBER", key, MOST_NAMED))
-      found[#found + 1] = { profile = profile, running = call("SCARD", key), tasks = tasks }
-      if not transaction.spend(tx, 1 + #tasks / JOBS_PER_STEP) then
+      found[#found + 1] = describe(tx, profile)
+      if not transaction.spend(tx, 1 + #found[#found].tasks / JOBS_PER_STEP) then
         return { workers = found, after = id }
       end
     end

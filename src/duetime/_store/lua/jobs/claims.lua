@@ -51,6 +51,7 @@ function claims.remove(tx, job)
   claims.count(tx, job.queue, -1)
   history.worker, history.claimed_at, history.claimed_from, history.record_bytes =
     nil, nil, nil, nil
+  history.stack = nil
 end
 
 --- Asks the job's worker to stop it, unless that worker has been removed.

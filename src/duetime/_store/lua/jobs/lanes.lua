@@ -14,13 +14,15 @@ lanes.EVERY_QUEUE = ""
 local BACKFILL_OFFSET = 2 * turns.TOP_PRIORITY + 1 -- puts a backfill's lanes below every live one
 local WORKERS_TO_ASK = 32
 
---- Lanes of the last two kinds are "restricted": each is for one task, whose name follows the kind,
---- and only workers that know the task see it.
+--- Lanes of the last four kinds are "restricted": each is for one task, whose name follows the
+--- kind, and only workers that know the task see it.
 ---@alias LaneKind
 ---| "returned" # Its jobs came back from a worker, and go first.
 ---| "limited" # Its jobs have a limit.
 ---| "unknown" # A worker did not know its task.
----| "suspect" # Its jobs may have crashed a process, and run alone.
+---| "large" # A worker had no room for the arguments of its jobs.
+---| "suspect" # Its jobs have lost two processes, and run a few at a time.
+---| "last_chance" # They have lost four, and run one at a time.
 
 ---@class Lane All that follows from its name, so it never changes.
 ---@field name string
@@ -92,7 +94,7 @@ end
 function lanes.of(tx, job)
   local kind = job.history.lane_kind
   local suffix = ""
-  if kind == "unknown" or kind == "suspect" then
+  if kind and kind ~= "returned" then
     suffix = "\t" .. kind .. "\t" .. job.task
   elseif job.limit or kind then
     suffix = job.limit and "\tlimited" or "\t" .. kind

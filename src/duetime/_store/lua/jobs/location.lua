@@ -14,8 +14,6 @@ local schedule = require("jobs.schedule")
 local call = redis.call
 local location = {}
 
-local CRASHES_OF_A_SUSPECT = 2
-
 --- Limits are a layer above this one, so main.lua says where to find them.
 ---@type fun(): Limits
 location.limits = nil
@@ -32,10 +30,6 @@ location.limits = nil
 --- Whether the job has yet to start, or to start again.
 ---@param job Job
 function location.is_queued(job) return job.finished == nil and job.location ~= "running" end
-
---- A suspect runs alone in a process, which shows whether it is what crashes them.
----@param job Job
-function location.is_suspect(job) return job.history.crashes >= CRASHES_OF_A_SUSPECT end
 
 local function leave_lane(tx, job, lane)
   if not (job.taken_from or schedule.remove(lane, job.id)) then ready.remove(tx, lane, job.id) end
@@ -56,10 +50,6 @@ function location.leave(tx, job, to)
       call("ZREM", tx.keys.blocked .. job.queue, job.id)
     elseif from == "lane" or not location.limits().withdraw(tx, job, lane) then
       leave_lane(tx, job, lane)
-    end
-    -- A limited suspect holds its permit while it waits for a process of its own.
-    if from == "lane" and lane.kind == "suspect" and job.limit and to ~= "running" then
-      location.limits().give_back(tx, job)
     end
     if history.is_retrying then collections.count(tx.keys.retrying, lane.name, -1) end
     if job.extras.expires and to ~= "queued" then call("ZREM", tx.keys.expiries, job.id) end
@@ -97,8 +87,6 @@ end
 ---@param job Job
 local function enter_queue(tx, job)
   local history = job.history
-  -- A limited suspect becomes one only when it has its permit (see workers.starting).
-  if location.is_suspect(job) and not job.limit then history.lane_kind = "suspect" end
   local lane, due = lanes.of(tx, job), history.due
   job.location = history.blockers and "blocked" or lane.kind == "limited" and "limit" or "lane"
   location.arm_expiry(tx, job)

@@ -29,7 +29,8 @@ local ERRORS_KEPT = 50
 ---@class History
 ---@field due integer When the latest attempt is due.
 ---@field failures integer
----@field crashes integer
+---@field crashes integer Processes that have died with it since an attempt last ended.
+---@field is_suspect? boolean One of them crashed, and did not just go silent.
 ---@field lane_kind? LaneKind
 ---@field is_retrying? boolean
 ---@field worker? string While it runs.
@@ -43,6 +44,7 @@ local ERRORS_KEPT = 50
 ---@field cancelled? boolean It is running, and ends as cancelled.
 ---@field limit? table One that a worker has put on a job that was made without its task's code.
 ---@field progress? number[]
+---@field stack? string Where it is, if it has not stopped when it was told to.
 ---@field needs? Need[] See rules.reading.
 ---@field lacks? string It is a run that was cancelled for want of this rule's coverage.
 

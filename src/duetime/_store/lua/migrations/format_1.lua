@@ -7,6 +7,7 @@ local coverage_1 = require("migrations.coverage_1")
 local groups = require("rules.groups")
 local indexes = require("jobs.indexes")
 local lanes = require("jobs.lanes")
+local limits = require("flow.limits")
 local packing = require("runtime.packing")
 local records = require("jobs.records")
 local transaction = require("runtime.transaction")
@@ -93,7 +94,7 @@ local function convert_worker(tx, id)
   if not joined_at then return true end
   local profile = cmsgpack.unpack(packed)
   profile.id, profile.joined_at, profile.born_at = id, tonumber(joined_at), tonumber(born_at)
-  profile.kind = profile.kind == "solo" and "isolated" or profile.kind
+  profile.kind = nil
   call("UNLINK", key, key .. ":bell")
   workers.store(tx, profile, exchange + 0)
   return transaction.spend(tx)
@@ -261,8 +262,19 @@ end
 local NEW_KINDS =
   { links = "children", unsealed = "unfinished_enqueue", wake = "event", limits = "limits" }
 
+--- In format 1 a limited suspect holds its permit while it waits, and has an agenda item.
+local function take_permit_of_suspect(tx, item, id)
+  local job = records.load(tx, id)
+  if job and job.location == "lane" and job.history.lane_kind == "suspect" then
+    limits.give_back(tx, job)
+  end
+  agenda.schedule(tx, item, nil)
+  return transaction.spend(tx)
+end
+
 local function convert_item(tx, item, due_at)
   local kind, name = string.match(item, "^([^\t]*)\t(.*)$")
+  if kind == "suspect" then return take_permit_of_suspect(tx, item, name) end
   if not NEW_KINDS[kind] or item == agenda.item("limits", "all") then return true end
   local page = kind == "wake" and string.match(name, "^page\t(.*)$")
   if page then convert_waiters(tx, page) end

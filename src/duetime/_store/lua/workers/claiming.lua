@@ -1,5 +1,6 @@
 --- Shares a worker's free slots between the lanes in its view. A higher priority goes first, equal
 --- lanes take turns, and a lane that has long been passed over gets a job.
+local allowance = require("workers.allowance")
 local batch = require("workers.batch")
 local ready = require("jobs.ready")
 local turns = require("runtime.turns")
@@ -18,13 +19,24 @@ local MOST_BACKFILL_RUNS = 100 -- each costs several commands, so more would mak
 ---@field aged integer How many may go to jobs that have been passed over.
 ---@field is_contested? boolean Other lanes may be waiting, so a lane that is served loses its turn.
 
+--- Whether the worker could take more from the lane.
+---@param room Room
+---@param state ReadyLane
+local function has_more(room, state)
+  local lane = state.lane
+  return not state.is_drained
+    and (not lane.task or allowance.covers(room.worker.allowance, lane.kind))
+end
+
 --- Claims up to `most` of the lane's jobs, and returns whether there was room to try.
 ---@param room Room
 ---@param state ReadyLane
 local function claim_from(tx, room, state, most)
-  local is_backfill = state.lane.is_backfill
+  local lane, is_backfill = state.lane, state.lane.is_backfill
+  -- A job beyond the allowance would be taken out of its lane, and lose its place.
+  if lane.task and lane.kind ~= "unknown" then most = math.min(most, 1) end
   local count = math.min(most, room.free, is_backfill and room.backfill or most)
-  if count <= 0 or state.is_drained then return false end
+  if count <= 0 or not has_more(room, state) then return false end
   local claimed = batch.claim(tx, room.jobs, room.worker, state, count)
   -- Jobs that did not start use up room too, which bounds the script. The worker comes again.
   local used = state.is_drained and claimed or count
@@ -89,14 +101,26 @@ local function claim_from_only(tx, room, state)
   if state.listing == "found" and not state.lane.task then state.listing = "kept" end
 end
 
+--- A job on its last chance gets no company, so that a crash can only be its own.
+---@param room Room
+---@param found View
+local function claim_last_chance(tx, room, found)
+  local ids = room.jobs.ids
+  local before = #ids
+  for _, state in ipairs(found) do
+    if state.lane.kind == "last_chance" then claim_from(tx, room, state, 1) end
+    if #ids > before then room.free = 0 end
+  end
+end
+
 ---@param tx Transaction
 ---@param room Room
 ---@return boolean live_left Live jobs that the worker could run may still be ready.
 ---@return boolean backfill_left The same for backfill runs.
----@return boolean? has_suspects
 function claiming.claim(tx, room)
   local found = view.of(tx, room.worker)
   if room.backfill > MOST_BACKFILL_RUNS then room.backfill = MOST_BACKFILL_RUNS end
+  if found.has_last_chance then claim_last_chance(tx, room, found) end
   if #found > 1 then
     claim_from_many(tx, room, found)
   elseif found[1] then
@@ -106,12 +130,12 @@ function claiming.claim(tx, room)
   local live_left, backfill_left = false, false
   for at = 1, #found do
     local state = found[at]
-    if not state.is_drained or at == #found and found.has_others then
+    if has_more(room, state) or at == #found and found.has_others then
       live_left = live_left or not state.lane.is_backfill
       backfill_left = backfill_left or state.lane.is_backfill
     end
   end
-  return live_left or found.has_others == true and #found == 0, backfill_left, found.has_suspects
+  return live_left or found.has_others == true and #found == 0, backfill_left
 end
 
 return claiming

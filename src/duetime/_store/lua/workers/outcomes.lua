@@ -5,6 +5,7 @@ local finish = require("jobs.finish")
 local lanes = require("jobs.lanes")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
+local suspects = require("workers.suspects")
 local transaction = require("runtime.transaction")
 
 local outcomes = {}
@@ -13,12 +14,14 @@ local outcomes = {}
 ---| "again" # It failed, and is retried in the same slot.
 ---| "retry" # It failed, and is retried later.
 ---| "fail" # It failed for good.
+---| "crash" # The process that it had to itself has died.
 ---| "snooze" # It goes on later, and has used no attempt.
 ---| "release" # It was stopped, by a shutdown or a cancel.
 ---| "decline" # It was not started, because of a shutdown.
 ---| "park" # It was not started, because the worker does not know its task.
 ---| "limit" # It was not started, because it needs the permit of `limit`.
 ---| "progress" # It is still running.
+---| "stuck" # It is still running, at `stack`, although it was told to stop.
 
 ---@class Outcome
 ---@field job_id string
@@ -28,6 +31,7 @@ local outcomes = {}
 ---@field due_millis? integer
 ---@field limit? table
 ---@field progress? number[]
+---@field stack? string
 
 local NOT_STARTED = { decline = true, park = true, limit = true }
 
@@ -44,9 +48,8 @@ local function change_for(tx, job, outcome)
   local verb = outcome.verb
   if verb == "park" then return { lane_kind = "unknown" } end
   if verb == "release" or NOT_STARTED[verb] then
-    return { lane_kind = "returned", limit = outcome.limit }
+    return { lane_kind = suspects.lane_kind(job) or "returned", limit = outcome.limit }
   end
-  job.history.crashes = 0 -- it has run without harm, so it is no longer a suspect
   -- One that needs a new permit, or has been paused, keeps its due time and so its turn.
   local due = verb ~= "again"
     and records.due_time(tx, outcome.due_kind or "d", outcome.due_millis or 0)
@@ -61,12 +64,15 @@ local function settle(tx, worker, outcome)
   local job, verb = records.load(tx, outcome.job_id), outcome.verb
   if not (job and claims.is_held_by(job, worker.id)) then return nil end
   local history = job.history
-  if verb == "progress" then
-    history.progress = outcome.progress
+  if verb == "progress" or verb == "stuck" then
+    history.progress, history.stack =
+      outcome.progress or history.progress, outcome.stack or history.stack
     return records.save_state(tx, job)
   end
 
   if not NOT_STARTED[verb] then job.started = history.claimed_at end
+  if verb == "crash" then return suspects.record_crash(tx, job, outcome.error, true) end
+  if verb ~= "release" and not NOT_STARTED[verb] then suspects.clear(job) end
   if outcome.error then
     job.attempts, history.failures = job.attempts + 1, history.failures + 1
     records.add_problem(tx, job, outcome.error)
@@ -74,7 +80,7 @@ local function settle(tx, worker, outcome)
     job.attempts = job.attempts + 1
   end
   if verb == "again" and may_retry_in_its_slot(tx, job) then
-    history.due, history.claimed_at = tx.now, tx.now
+    history.due, history.claimed_at, history.stack = tx.now, tx.now, nil
     records.save_state(tx, job)
     return job
   elseif verb == "fail" and not history.cancelled then

@@ -6,10 +6,9 @@ local claims = require("jobs.claims")
 local collections = require("runtime.collections")
 local declarations = require("workers.declarations")
 local faults = require("runtime.faults")
-local finish = require("jobs.finish")
-local location = require("jobs.location")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
+local suspects = require("workers.suspects")
 local transaction = require("runtime.transaction")
 local wakeups = require("runtime.wakeups")
 
@@ -19,12 +18,8 @@ local recovery = {}
 local BATCH = 50
 local LOOK_AGAIN_AFTER = 10 * 1000 -- at jobs that could not be recovered
 
---- The type of the problem of a worker that went silent, which is no job's fault.
-recovery.LOST = "WorkerLost"
-
 ---@class Removal The cursor of the agenda item.
 ---@field worker_id string
----@field kind WorkerKind
 ---@field problem? Problem What its jobs' histories are to say. Nil if it left in good order.
 ---@field elect_at integer When its rules get another owner.
 ---@field part ":jobs"|":rules"
@@ -53,7 +48,6 @@ function recovery.remove(tx, profile, problem)
   local item = agenda.item("recovery", name)
   agenda.start_steps(tx, item, {
     worker_id = profile.id,
-    kind = profile.kind,
     problem = problem,
     -- After a crash its supervisor gets a lease's time to start another process, so that an older
     -- definition does not come back for a moment.
@@ -63,28 +57,15 @@ function recovery.remove(tx, profile, problem)
   return item
 end
 
---- Whether the job is to blame for the end of its process.
----@param job Job
----@param removal Removal
-local function is_culprit(job, removal)
-  if removal.kind == "isolated" then return unpack(removal.problem) ~= recovery.LOST end
-  return removal.kind == "unsupervised" and location.is_suspect(job)
-end
-
 ---@param removal Removal
 local function recover(tx, id, removal)
   local job = records.load(tx, id)
   if not (job and claims.is_held_by(job, removal.worker_id)) then return end
-  local has_failed = removal.problem and is_culprit(job, removal) and not job.history.cancelled
   job.started = job.history.claimed_at
   if removal.problem then
-    job.attempts, job.history.crashes = job.attempts + 1, job.history.crashes + 1
-    records.add_problem(tx, job, removal.problem)
-  end
-  if has_failed then
-    finish.job(tx, job, "failed")
+    suspects.record_crash(tx, job, removal.problem)
   else
-    requeueing.requeue(tx, job, { lane_kind = "returned" })
+    requeueing.requeue(tx, job, { lane_kind = suspects.lane_kind(job) or "returned" })
   end
 end
 

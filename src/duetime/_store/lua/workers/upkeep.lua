@@ -11,6 +11,7 @@ local records = require("jobs.records")
 local recovery = require("workers.recovery")
 local retention = require("jobs.retention")
 local schedule = require("jobs.schedule")
+local suspects = require("workers.suspects")
 local timers = require("workers.timers")
 local timetables = require("rules.timetables")
 local transaction = require("runtime.transaction")
@@ -47,7 +48,7 @@ local function remove_one_silent_worker(tx, caller_id)
   if not id then return false end
   local profile = workers.profile(tx, id)
   if profile then
-    recovery.remove(tx, profile, { recovery.LOST, "the lease of worker " .. id .. " ran out", "" })
+    recovery.remove(tx, profile, { suspects.LOST, "the lease of worker " .. id .. " ran out", "" })
   else
     call("ZREM", tx.keys.leases, id)
   end

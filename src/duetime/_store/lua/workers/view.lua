@@ -1,4 +1,5 @@
 --- The lanes that a worker may serve and that may have ready jobs, best first.
+local allowance = require("workers.allowance")
 local indexes = require("jobs.indexes")
 local lanes = require("jobs.lanes")
 local ready = require("jobs.ready")
@@ -14,7 +15,7 @@ local LAST_IN_VIEW = tostring(LANES_IN_VIEW)
 ---@class View
 ---@field [integer] ReadyLane
 ---@field has_others? boolean More lanes are listed than it holds.
----@field has_suspects? boolean Suspects wait for the worker's supervisor to give each a process.
+---@field has_last_chance? boolean One of them is of that kind.
 
 ---@param worker Worker
 ---@param lane Lane
@@ -30,10 +31,9 @@ local function add(tx, found, worker, state)
   if lanes.is_paused(tx, lane.queue) then
     -- If it is listed, the pause has yet to take it out, and it hides others behind it.
     found.has_others = found.has_others or state.listing and true
-  elseif lane.kind == "suspect" and worker.kind == "supervised" then
-    found.has_suspects = true
-  elseif lane.kind == "suspect" or worker.kind ~= "isolated" then
+  elseif not lane.task or allowance.covers(worker.allowance, lane.kind) then
     found[#found + 1] = state
+    if lane.kind == "last_chance" then found.has_last_chance = true end
   end
 end
 
@@ -78,10 +78,11 @@ function view.of(tx, worker)
   local found, opened = {}, tx.caches.ready ---@type View, ReadyLane[]?
   for at = 1, #worker.scopes do
     local scope = worker.scopes[at]
-    if worker.kind ~= "isolated" then add_index(tx, found, worker, lanes.index_key(tx, scope)) end
+    add_index(tx, found, worker, lanes.index_key(tx, scope))
     if tx.summary.restricted_lanes then
-      add_restricted(tx, found, worker, scope, "unknown")
-      add_restricted(tx, found, worker, scope, "suspect")
+      for _, kind in ipairs(allowance.KINDS) do
+        add_restricted(tx, found, worker, scope, kind)
+      end
     end
   end
   if opened then add_unlisted(tx, found, worker, opened) end
@@ -111,7 +112,7 @@ function view.longest_passed_over(tx, worker, found, may_backfill)
   for _, state in ipairs(found) do
     consider(state)
   end
-  if not found.has_others or worker.kind == "isolated" then return oldest end
+  if not found.has_others then return oldest end
 
   local last = found[#found].lane.priority
   local lowest = not may_backfill and lanes.LOWEST_LIVE_PRIORITY or nil

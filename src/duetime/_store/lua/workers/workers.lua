@@ -5,23 +5,19 @@ local transaction = require("runtime.transaction")
 local call = redis.call
 local workers = {}
 
---- An "isolated" worker is a supervised process that runs one suspect.
----@alias WorkerKind "supervised"|"unsupervised"|"isolated"
-
 ---@class Worker What an exchange needs of it.
 ---@field id string
 ---@field key string
----@field kind WorkerKind
 ---@field queues? string[] Nil if it serves every queue.
 ---@field scopes string[] Of the indexes that it reads.
 ---@field exchange integer The number of its last exchange.
 ---@field passed_over integer Its claims since one went to a lower priority that was waiting.
 ---@field has_cancels boolean
+---@field allowance Allowance
 ---@field known_tasks? table<string, boolean> Those that this call has asked about.
 
 ---@class Profile What a worker says about itself when it joins, and when that was.
 ---@field id string
----@field kind WorkerKind
 ---@field queues? string[]
 ---@field lease integer
 ---@field supervisor string
@@ -32,22 +28,23 @@ local EVERY_QUEUE = { lanes.EVERY_QUEUE }
 
 ---@param tx Transaction
 ---@param id string
+---@param allowance? Allowance For a call that claims jobs.
 ---@return Worker?
-function workers.load(tx, id)
+function workers.load(tx, id, allowance)
   local key = tx.keys.worker .. id
-  local kind, queues, exchange, passed_over, has_cancels =
-    unpack(call("HMGET", key, "kind", "queues", "exchange", "passed_over", "has_cancels"))
-  if not kind then return nil end
+  local queues, exchange, passed_over, has_cancels =
+    unpack(call("HMGET", key, "queues", "exchange", "passed_over", "has_cancels"))
+  if not exchange then return nil end
   queues = queues and cmsgpack.unpack(queues) or nil
   return {
     id = id,
     key = key,
-    kind = kind,
     queues = queues,
     scopes = queues or EVERY_QUEUE,
     exchange = exchange + 0,
     passed_over = passed_over + 0,
     has_cancels = has_cancels ~= false,
+    allowance = allowance or { turns = math.huge, bytes = math.huge },
   }
 end
 
@@ -77,7 +74,7 @@ end
 ---@param exchange integer The number of its last exchange.
 function workers.store(tx, profile, exchange)
   local key = tx.keys.worker .. profile.id
-  call("HSET", key, "profile", cmsgpack.pack(profile), "kind", profile.kind)
+  call("HSET", key, "profile", cmsgpack.pack(profile))
   call("HSET", key, "exchange", string.format("%d", exchange), "passed_over", "0")
   if profile.queues then
     call("HSET", key, "queues", cmsgpack.pack(profile.queues))
