@@ -40,7 +40,7 @@ def _job(job_id, record, state):
         extras.get("run"),
         history.get("lane_kind"),
     )
-    if kind in ("unknown", "large", "suspect", "last_chance"):
+    if kind in ("unknown", "large", "suspect", "quarantine"):
         kind = f"{kind}\t{task}"
     elif limit:
         kind = "limited"

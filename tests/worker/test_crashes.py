@@ -19,6 +19,16 @@ def test_jobs_beside_one_that_crashes_start_twice_and_all_at_once(app, supervise
     assert Counter(ledger.labels("start")) == starts
 
 
+def test_a_task_whose_jobs_all_crash_takes_one_worker_process_down(app, supervised, ledger):
+    healthy = app.enqueue("sample.gated", ["healthy"])
+    culprits = [app.enqueue("sample.crash", [n], priority=-n) for n in range(4)]
+    supervised("--concurrency", "2")
+    for culprit in culprits:
+        wait_for_status(culprit, "failed")
+    ledger.open_gate()
+    assert wait_for_status(healthy, "complete").attempts == 2
+
+
 def test_a_job_that_kills_its_container_fails_at_the_fifth_time(app, supervised, ledger):
     culprit = app.enqueue("unruly.kill_the_container", ["culprit"])
     healthy = [app.enqueue("unruly.take_a_while") for _ in range(2)]

@@ -7,7 +7,7 @@ import msgspec
 
 from duetime._client.context import JobContext
 from duetime._client.task import AnyTask
-from duetime._store.exchange import TAKES_TURNS_AFTER, Outcome
+from duetime._store.exchange import Outcome
 from duetime._store.stored import History, Record, State
 
 if TYPE_CHECKING:
@@ -74,12 +74,6 @@ class Attempt(msgspec.Struct, eq=False):
     @property
     def due(self) -> int:
         return self.history.due
-
-    @property
-    def is_suspect(self) -> bool:
-        """Whether it may be what crashed a process."""
-        history = self.history
-        return history.is_suspect or history.crashes >= TAKES_TURNS_AFTER
 
     def note_progress(self, progress: tuple[float, ...]) -> None:
         self.host.note_progress(self, progress)

@@ -55,7 +55,9 @@ class Executor:
         self.slots = Slots(options, supervision.has_turns)
         self.stopper = Stopper(self.running, supervision.board, self._note_stuck)
         self.threads = ThreadPool(self._layers, self._end)
-        events = PoolEvents(self._end, self._note_sent, self._do_without_process, exchanger.fail)
+        events = PoolEvents(
+            self._end_in_process, self._note_sent, self._do_without_process, exchanger.fail
+        )
         launcher = supervision.launcher
         self.processes = ProcessPool(launcher, options.concurrency, events) if launcher else None
 
@@ -71,14 +73,17 @@ class Executor:
     def start(self, claims: ExchangeReply) -> None:
         tasks, states, slots = self._tasks, claims.notices and claims.notices.states, self.slots
         note_start, now = self.unreported.tallies.note_start, claims.now_us / 1e6
-        isolated_tasks = self._supervision.isolated_tasks
         if claims.notices:
             slots.note_aged(claims.notices.aged)
+        if states:  # first, since a suspect decides where the others of its task run
+            for job_id, record in zip(claims.ids, claims.records, strict=True):
+                slots.note_past(job_id, record.task, states.get(job_id))
+        is_watchful = self._supervision.isolated_tasks or slots.suspects
         for job_id, record in zip(claims.ids, claims.records, strict=True):
             task, extras = tasks.get(record.task), record.extras
             past = states.get(job_id) if states else None
-            if extras or past:
-                slots.note_claim(job_id, extras, past)
+            if extras:
+                slots.note_extras(job_id, extras)
             if task is None:
                 self._park(job_id, record.task)
                 continue
@@ -87,7 +92,7 @@ class Executor:
                 note_start(record.queue, now - (attempt.due if past else record.due) / 1000)
             if extras and extras.size:
                 self.running[attempt] = asyncio.Task(self._load_and_run(attempt), loop=self._loop)
-            elif past or isolated_tasks or task._settings.process:
+            elif is_watchful or task._settings.process:
                 self._run(attempt)
             else:
                 self._run_here(attempt)
@@ -165,8 +170,10 @@ class Executor:
             self._run(attempt)
 
     def _run(self, attempt: Attempt) -> None:
+        supervision, name = self._supervision, attempt.record.task
+        is_suspected = supervision.isolates_suspects and name in self.slots.suspects.values()
         if self.processes and (
-            attempt.task._settings.process or self._supervision.isolates(attempt)
+            attempt.task._settings.process or is_suspected or name in supervision.isolated_tasks
         ):
             self.running[attempt] = None
             self.processes.submit(attempt)
@@ -196,6 +203,11 @@ class Executor:
     def _note_sent(self, attempt: Attempt) -> None:
         if attempt in self.running and not attempt.cancelled:
             self.stopper.arm_timeout(attempt)
+
+    def _end_in_process(self, attempt: Attempt, ending: Ending) -> None:
+        if isinstance(ending, Outcome) and ending.verb == "crash":
+            self._supervision.isolate(attempt.record.task)
+        self._end(attempt, ending)
 
     def _note_stuck(self, attempt: Attempt, stack: str) -> None:
         if not attempt.is_over:

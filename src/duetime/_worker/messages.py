@@ -68,7 +68,7 @@ class Started(msgspec.Struct, tag=True):
 
 
 class Isolate(msgspec.Struct, tag=True):
-    """A job of this task has got stuck, so each gets a process from now on. It goes both ways."""
+    """A job of this task has got stuck or crashed, so each gets a process. It goes both ways."""
 
     task: str
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from time import monotonic
 
-from duetime._store.exchange import ALL_TURNS, LAST_CHANCE_AFTER, TAKES_TURNS_AFTER, Room
+from duetime._store.exchange import ALL_TURNS, QUARANTINED_AFTER, TAKES_TURNS_AFTER, Room
 from duetime._store.stored import Extras, State
 from duetime._worker.options import WorkerOptions
 
@@ -29,10 +29,12 @@ class Slots:
         self._aged: dict[str, int] = {}
         self._turns: dict[str, int] = {}
         self._bytes: dict[str, int] = {}
+        self.suspects: dict[str, str] = {}  # their tasks
+        self._shares = (self.backfill, self._aged, self._turns, self._bytes, self.suspects)
 
     @property
     def has_shares_out(self) -> bool:
-        return bool(self.backfill or self._aged or self._turns or self._bytes)
+        return any(self._shares)
 
     def room(self, taken: int) -> Room:
         free = max(self._count - taken - self.reserved, 0)
@@ -49,20 +51,25 @@ class Slots:
     def note_aged(self, job_ids: Iterable[str]) -> None:
         self._aged.update(dict.fromkeys(job_ids, 1))
 
-    def note_claim(self, job_id: str, extras: Extras | None, past: State | None) -> None:
-        if extras and extras.run and extras.run.group_id:
+    def note_extras(self, job_id: str, extras: Extras) -> None:
+        if extras.run and extras.run.group_id:
             self.backfill[job_id] = 1
-        if extras and extras.size:
+        if extras.size:
             self._bytes[job_id] = extras.size
-        crashes = past.history.crashes if past and past.history else 0
-        if crashes >= LAST_CHANCE_AFTER:
+
+    def note_past(self, job_id: str, task: str, past: State | None) -> None:
+        if not (history := past.history if past else None):
+            return
+        if history.is_suspect or history.crashes >= TAKES_TURNS_AFTER:
+            self.suspects[job_id] = task
+        if history.crashes >= QUARANTINED_AFTER:
             # No new job joins it at first, since one of those could take it down.
             self._turns[job_id], self._quiet_until = ALL_TURNS, monotonic() + self._quiet_seconds
-        elif crashes >= TAKES_TURNS_AFTER:
+        elif history.crashes >= TAKES_TURNS_AFTER:
             self._turns[job_id] = 1
 
     def give_back(self, job_ids: Iterable[str]) -> None:
         """These jobs no longer hold a share."""
-        for shares in filter(None, (self.backfill, self._aged, self._turns, self._bytes)):
-            for job_id in job_ids:
+        for shares in self._shares:
+            for job_id in job_ids if shares else ():
                 shares.pop(job_id, None)

@@ -33,6 +33,7 @@ class Supervised:
     A process that is to be replaced *drains*: it claims no more, and ends when its jobs have.
     """
 
+    isolates_suspects = True
     _exchange: ExchangeLoop
     _relief: Relief
 
@@ -62,8 +63,10 @@ class Supervised:
         if self._has_started:
             call_in_loop(self._exchange.loop, self._follow_orders)
 
-    def isolates(self, attempt: Attempt) -> bool:
-        return attempt.record.task in self.isolated_tasks or attempt.is_suspect
+    def isolate(self, task: str) -> None:
+        if task not in self.isolated_tasks:
+            self.isolated_tasks.add(task)
+            self._tell(messages.Isolate(task))
 
     @asynccontextmanager
     async def membership(self, member: Member) -> AsyncIterator[None]:
@@ -102,13 +105,13 @@ class Supervised:
             attempt.record.task,
             indented(stack),
         )
-        self._isolate(attempt)
+        self.isolate(attempt.record.task)
         self._drain(self._exchange.executor.healthy)
 
     def on_blocked(self, block: Block | None) -> None:
         blocker = block and block.attempt
         if block and blocker and self._is_overdue(blocker):
-            self._isolate(blocker)
+            self.isolate(blocker.record.task)
             self._exchange.is_claiming = False
             self._relief.note_endings()
             self._report()
@@ -144,7 +147,7 @@ class Supervised:
             if blocker:
                 relief.hand_back(blocker)
         if blocker:
-            self._isolate(blocker)
+            self.isolate(blocker.record.task)
         self._drain(len(relief.others_running(blocker)))
 
     def _report(self) -> None:
@@ -155,11 +158,6 @@ class Supervised:
         self._exchange.executor.slots.reserved = self._reserved_slots
         self._exchange.is_claiming &= not self._is_draining
         self._exchange.wake()
-
-    def _isolate(self, attempt: Attempt) -> None:
-        if attempt.record.task not in self.isolated_tasks:
-            self.isolated_tasks.add(attempt.record.task)
-            self._tell(messages.Isolate(attempt.record.task))
 
     def _drain(self, healthy: int) -> None:
         self._is_draining, self._exchange.is_claiming = True, False

@@ -26,6 +26,7 @@ class Supervision(Protocol):
     lineage: Lineage
     board: Board
     has_turns: bool  # for suspects
+    isolates_suspects: bool
 
     @property
     def launcher(self) -> Launcher | None:
@@ -35,7 +36,8 @@ class Supervision(Protocol):
     def isolated_tasks(self) -> Set[str]:
         """Those whose jobs get a process although they did not ask for one."""
 
-    def isolates(self, attempt: Attempt) -> bool: ...
+    def isolate(self, task: str) -> None:
+        """Add one to those."""
 
     def membership(self, member: Member) -> AbstractAsyncContextManager[None]:
         """Joins, and sees to the lease and to leaving."""

@@ -22,7 +22,7 @@ class Unsupervised:
     Without `may_fork`, not even that does.
     """
 
-    has_turns = True
+    has_turns, isolates_suspects = True, False
     isolated_tasks: frozenset[str] = frozenset()
 
     def __init__(self, options: WorkerOptions, may_fork: bool = True) -> None:
@@ -31,8 +31,8 @@ class Unsupervised:
         self.board = Board(options.concurrency)
         self.launcher: ForkServer | None = None
 
-    def isolates(self, attempt: Attempt) -> bool:
-        return False
+    def isolate(self, task: str) -> None:
+        """Only a task that has process=True has a process to crash."""
 
     @asynccontextmanager
     async def membership(self, member: Member) -> AsyncIterator[None]:

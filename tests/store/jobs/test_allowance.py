@@ -31,10 +31,10 @@ def test_after_two_crashes_suspects_take_turns_and_hold_up_no_other_job(app):
 
 
 @pytest.mark.parametrize("limit", [None, Limit(concurrency=5)])
-def test_a_last_chance_needs_all_turns_and_gets_no_company(app, limit):
+def test_a_quarantined_job_needs_all_turns_and_gets_no_company(app, limit):
     task = app.task(name="t", limit=limit)(lambda: 1)
     culprit, innocent = task.enqueue(), task.enqueue()
-    crash(app, 4)
+    crash(app, 3)
     worker = HandWorker(app)
     worker.turns = 7
     assert worker.exchange() == {}
@@ -42,10 +42,15 @@ def test_a_last_chance_needs_all_turns_and_gets_no_company(app, limit):
     worker.turns = 8
     assert list(worker.exchange_once()) == [culprit.id]
     worker.leave(crashed=True)
-    assert [job.info().status for job in (culprit, innocent, fresh)] == ["failed", "ready", "ready"]
+    worker = HandWorker(app)
+    assert list(worker.exchange_once()) == [innocent.id]
+    assert list(worker.exchange_once(complete=[innocent.id])) == [culprit.id]
+    worker.leave(crashed=True)
+    statuses = [job.info().status for job in (culprit, innocent, fresh)]
+    assert statuses == ["failed", "complete", "ready"]
 
 
-def test_a_worker_takes_no_new_job_beside_a_last_chance_for_a_lease(app, working):
+def test_a_worker_takes_no_new_job_beside_a_quarantined_job_for_a_lease(app, working):
     order = []
 
     @app.task
@@ -56,7 +61,7 @@ def test_a_worker_takes_no_new_job_beside_a_last_chance_for_a_lease(app, working
             order.append("survived")
 
     note.enqueue("suspect")
-    crash(app, 4)
+    crash(app, 3)
     fresh = note.enqueue("fresh")
     with working(app, lease="1h"):
         fresh.result(30)

@@ -22,7 +22,7 @@ local WORKERS_TO_ASK = 32
 ---| "unknown" # A worker did not know its task.
 ---| "large" # A worker had no room for the arguments of its jobs.
 ---| "suspect" # Its jobs have lost two processes, and run a few at a time.
----| "last_chance" # They have lost four, and run one at a time.
+---| "quarantine" # They have lost three, and run one at a time.
 
 ---@class Lane All that follows from its name, so it never changes.
 ---@field name string

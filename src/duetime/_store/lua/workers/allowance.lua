@@ -10,10 +10,10 @@ local allowance = {}
 ---@field bytes integer The last job may overdraw them, so that any job fits an idle worker.
 
 local ALL_TURNS = 8 -- _store/exchange.py has it too
-local TURNS_NEEDED = { suspect = 1, last_chance = ALL_TURNS }
+local TURNS_NEEDED = { suspect = 1, quarantine = ALL_TURNS }
 
 --- The kinds of restricted lanes.
-allowance.KINDS = { "unknown", "large", "suspect", "last_chance" }
+allowance.KINDS = { "unknown", "large", "suspect", "quarantine" }
 
 --- Whether a worker with so much left may take jobs from a lane of this kind.
 ---@param left Allowance

@@ -101,14 +101,14 @@ local function claim_from_only(tx, room, state)
   if state.listing == "found" and not state.lane.task then state.listing = "kept" end
 end
 
---- A job on its last chance gets no company, so that a crash can only be its own.
+--- A job in quarantine gets no company, so that a crash can only be its own.
 ---@param room Room
 ---@param found View
-local function claim_last_chance(tx, room, found)
+local function claim_quarantined(tx, room, found)
   local ids = room.jobs.ids
   local before = #ids
   for _, state in ipairs(found) do
-    if state.lane.kind == "last_chance" then claim_from(tx, room, state, 1) end
+    if state.lane.kind == "quarantine" then claim_from(tx, room, state, 1) end
     if #ids > before then room.free = 0 end
   end
 end
@@ -120,7 +120,7 @@ end
 function claiming.claim(tx, room)
   local found = view.of(tx, room.worker)
   if room.backfill > MOST_BACKFILL_RUNS then room.backfill = MOST_BACKFILL_RUNS end
-  if found.has_last_chance then claim_last_chance(tx, room, found) end
+  if found.has_quarantine then claim_quarantined(tx, room, found) end
   if #found > 1 then
     claim_from_many(tx, room, found)
   elseif found[1] then

@@ -1,5 +1,5 @@
 --- Jobs that were running when a process died. Which of them is to blame shows as they run apart:
---- first each in a process of its own, then a few at a time, and at last alone in their worker.
+--- first each in a process of its own, then a few at a time, and at last in quarantine, one at a time.
 --- The later steps are for a job that takes its whole container down.
 local finish = require("jobs.finish")
 local records = require("jobs.records")
@@ -8,18 +8,19 @@ local requeueing = require("workers.requeueing")
 local suspects = {}
 
 -- Counts of crashes. _store/exchange.py has the first two as well.
-local TAKES_TURNS_AFTER, LAST_CHANCE_AFTER = 2, 4
-local FAILS_IN_OWN_PROCESS_AT = 3
+local TAKES_TURNS_AFTER, QUARANTINED_AFTER = 2, 3
+-- Quarantine gives two chances, since a machine may fail for reasons of its own.
+local FAILS_IN_OWN_PROCESS_AT, FAILS_AT = 3, 5
 
 --- The type of the problem of a worker that went silent.
 suspects.LOST = "WorkerLost"
 
 --- The kind of lane in which the job waits for its turn, if it has to.
 ---@param job Job
----@return "suspect"|"last_chance"|nil
+---@return "suspect"|"quarantine"|nil
 function suspects.lane_kind(job)
   local crashes = job.history.crashes
-  if crashes >= LAST_CHANCE_AFTER then return "last_chance" end
+  if crashes >= QUARANTINED_AFTER then return "quarantine" end
   return crashes >= TAKES_TURNS_AFTER and "suspect" or nil
 end
 
@@ -34,7 +35,7 @@ function suspects.record_crash(tx, job, problem, was_its_own)
   -- A machine that is lost once says nothing about its jobs.
   history.is_suspect = history.is_suspect or unpack(problem) ~= suspects.LOST or nil
   records.add_problem(tx, job, problem)
-  local fails_at = was_its_own and FAILS_IN_OWN_PROCESS_AT or LAST_CHANCE_AFTER + 1
+  local fails_at = was_its_own and FAILS_IN_OWN_PROCESS_AT or FAILS_AT
   if history.crashes >= fails_at and not history.cancelled then
     finish.job(tx, job, "failed")
   else

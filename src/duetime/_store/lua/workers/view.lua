@@ -15,7 +15,7 @@ local LAST_IN_VIEW = tostring(LANES_IN_VIEW)
 ---@class View
 ---@field [integer] ReadyLane
 ---@field has_others? boolean More lanes are listed than it holds.
----@field has_last_chance? boolean One of them is of that kind.
+---@field has_quarantine? boolean One of them is of that kind.
 
 ---@param worker Worker
 ---@param lane Lane
@@ -33,7 +33,7 @@ local function add(tx, found, worker, state)
     found.has_others = found.has_others or state.listing and true
   elseif not lane.task or allowance.covers(worker.allowance, lane.kind) then
     found[#found + 1] = state
-    if lane.kind == "last_chance" then found.has_last_chance = true end
+    if lane.kind == "quarantine" then found.has_quarantine = true end
   end
 end
 
