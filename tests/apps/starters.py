@@ -37,6 +37,17 @@ def process_pool(label):
         pool.submit(linger, label).result()
 
 
+def multiprocessing_pool(label):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply(linger, [label])
+
+
+async def forgotten_pool(label):
+    pool = multiprocessing.get_context("fork").Pool(1)
+    pool.apply_async(linger, [label])
+    await asyncio.Event().wait()
+
+
 async def async_shell(label):
     process = await asyncio.create_subprocess_shell(script(label))
     try:
@@ -50,8 +61,23 @@ async def async_process(label):
     await asyncio.Event().wait()
 
 
+async def in_executor(label):
+    await asyncio.get_running_loop().run_in_executor(None, shell, label)
+
+
 async def to_thread(label):
     await asyncio.to_thread(linger, label)
 
 
-ALL = [shell, own_session, empty_environment, process_pool, async_shell, async_process, to_thread]
+ALL = [
+    shell,
+    own_session,
+    empty_environment,
+    process_pool,
+    multiprocessing_pool,
+    forgotten_pool,
+    in_executor,
+    async_shell,
+    async_process,
+    to_thread,
+]

@@ -9,19 +9,25 @@ import time
 
 import psutil
 import starters
-from sample import app, grow, ledger
+from sample import app, crash, grow, ledger
 
 from duetime import Limit, current
 from support.processes import is_running, kill_my_container
 
+if ledger.is_open("broken"):
+    raise ImportError("a bad deploy")
+
+HAS_POOL = bool(os.environ.get("POOL"))
+background = []
 task = functools.partial(app.task, process=bool(os.environ.get("PROCESS")))
+
+
+def survivors(label):
+    return [e.pid for e in ledger.entries("lingers") if e.label == label and is_running(e.pid)]
 
 
 def declare(start):
     """The second attempt returns whatever still runs of the first."""
-
-    def survivors(label):
-        return [e.pid for e in ledger.entries("lingers") if e.label == label and is_running(e.pid)]
 
     def plain(label):
         ledger.note("start", label)
@@ -38,6 +44,13 @@ def declare(start):
 
 for start in starters.ALL:
     declare(start)
+
+
+@task
+async def give_up_a_call(label):
+    if current().attempt == 1:
+        await asyncio.wait_for(starters.to_thread(label), 0.2)
+    return survivors(label)
 
 
 @task
@@ -65,6 +78,32 @@ async def block_until_gate(label):
 @task
 async def block_in_a_subtask(label):
     return await asyncio.create_task(block_until_gate(label))
+
+
+@task
+async def block_after_returning(label):
+    async def later():
+        await asyncio.sleep(0)
+        await block_until_gate(label)
+
+    background.append(asyncio.create_task(later()))
+
+
+@task(retries=0)
+async def block_after_turns(label, turns):
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    await block_until_gate(label)
+
+
+@task(retries=0)
+async def block_for(seconds):
+    time.sleep(seconds)
+
+
+task(name="unruly.block_within_timeout", timeout="1s", retries=0)(block_for._function)
+app.task(name="unruly.hang_apart", timeout="1s", retries=0, process=HAS_POOL)(starters.linger)
+app.task(name="unruly.wait_apart", process=HAS_POOL)(starters.linger)
 
 
 @task
@@ -97,4 +136,5 @@ def count_children_of_init():
     return len(psutil.Process(1).children())
 
 
+task(name="unruly.crash")(crash._function)
 task(name="unruly.grow")(grow._function)

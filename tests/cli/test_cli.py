@@ -152,7 +152,7 @@ def test_dev_keeps_its_jobs_over_a_stop_and_a_kill(spawn, cli, tmp_path, namespa
         assert url_file.read_text().split(":")[2].partition("@")[0] not in dev.output
         assert "already running" in cli("dev", "sample:app", env=NO_URL).stderr
 
-        for stop in (signal.SIGINT, signal.SIGKILL):
+        for stop in (signal.SIGINT, signal.SIGHUP, signal.SIGKILL):
             dev.signal_group(stop)
             assert dev.wait() in (0, -signal.SIGKILL)
             dev = start_dev()

@@ -1,24 +1,11 @@
 """A job that blocks the event loop, or starves it."""
 
-import re
 import signal
 
-import httpx
 import pytest
 
+from support.processes import is_running
 from support.waiting import wait_for_status, wait_until
-
-
-@pytest.fixture
-def watched(supervised):
-    """Starts a worker, and returns it with a function that asks its /healthz."""
-
-    def start(*options):
-        worker = supervised("--metrics-port", "0", *options, app="unruly:app")
-        address = re.search(r"at (\S+)/metrics", worker.wait_for_output("Metrics are").output)[1]
-        return worker, lambda: httpx.get(f"{address}/healthz", trust_env=False)
-
-    return start
 
 
 @pytest.mark.parametrize("task", ["block_until_gate", "block_in_a_subtask"])
@@ -50,6 +37,43 @@ def test_it_is_named_and_finishes_once_while_another_process_serves(
     assert sorted(ledger.labels("end")) == list(range(5))  # none went on in the old process
     [successor] = app.workers.list()
     assert app.enqueue(f"unruly.{task}", ["next"]).result(30) not in (blocked_pid, successor.pid)
+
+
+def test_jobs_that_end_just_before_the_block_do_not_run_again(app, supervised, ledger):
+    jobs = [app.enqueue("sample.mark", [n], queue=str(n)) for n in range(2)]
+    for turns in range(2):
+        app.enqueue("unruly.block_after_turns", ["blocker", turns], queue=str(turns))
+        supervised("--lease", "1s", "--queue", str(turns), app="unruly:app")
+    assert [job.result(30) for job in jobs] == [0, 1]
+    assert sorted(map(str, ledger.labels("start"))) == ["0", "1", "blocker", "blocker"]
+
+
+def test_a_block_by_what_a_job_has_left_behind_is_ended_too(app, supervised, ledger):
+    job = app.enqueue("unruly.block_after_returning", ["ghost"])
+    supervised("--lease", "1s", app="unruly:app")
+    [start] = wait_until(lambda: ledger.entries("start"))
+    assert app.enqueue("sample.mark", ["new"]).result(30) == "new"
+    assert wait_for_status(job, "complete").attempts == 1
+    wait_until(lambda: not is_running(start.pid))
+
+
+def test_a_job_whose_time_went_to_another_blocker_is_not_killed(app, supervised):
+    jobs = [
+        app.enqueue("unruly.block_for", [3.2]),
+        app.enqueue("unruly.block_within_timeout", [0.8]),
+    ]
+    supervised(app="unruly:app")
+    assert [job.result(30) for job in jobs] == [None, None]
+
+
+def test_a_job_process_beside_it_still_times_out_and_can_be_cancelled(app, supervised, ledger):
+    timed, cancelled = app.enqueue("unruly.hang_apart", [0]), app.enqueue("unruly.wait_apart", [1])
+    app.enqueue("unruly.block_until_gate", ["blocker"])
+    supervised("--lease", "1h", app="unruly:app", env={"POOL": "1"})
+    assert wait_for_status(timed, "failed").errors[0].type == "TimeoutError"
+    cancelled.cancel()
+    wait_for_status(cancelled, "cancelled")
+    assert not any(is_running(entry.pid) for entry in ledger.entries("lingers"))
 
 
 def test_a_cancel_ends_it_or_a_job_beside_it(app, supervised, ledger):

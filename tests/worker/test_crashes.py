@@ -66,6 +66,19 @@ def test_a_suspect_runs_in_the_worker_if_the_app_cannot_start_twice(app, supervi
     assert job.result(30) == app.workers.list()[0].pid
 
 
+def test_a_worker_is_unhealthy_while_no_job_process_can_start(app, watched, ledger):
+    worker, health = watched("--concurrency", "1", env={"PROCESS": "1"})
+    ledger.open_gate("broken")
+    job = app.enqueue("unruly.crash", ["culprit"])
+    wait_until(lambda: "No process can start" in health().text)
+    assert "importing the app raised ImportError('a bad deploy')" in worker.output
+    wait_for_status(job, "scheduled")
+    ledger.path.with_name("broken").unlink()
+    assert wait_for_status(job, "failed").attempts == 3
+    assert "attempt 3, failed for good" in worker.output
+    wait_until(lambda: health().status_code == 200)
+
+
 def test_an_error_of_the_worker_blames_no_job_and_restarts_back_off(app, supervised, ledger):
     job = app.enqueue("sample.gated", ["innocent"])
     worker = supervised(app="faulty:app")

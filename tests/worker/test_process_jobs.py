@@ -3,10 +3,13 @@
 import asyncio
 import contextlib
 import ctypes
+import errno
+import itertools
 import logging
 import os
 import re
 import signal
+import subprocess
 import threading
 import time
 
@@ -120,6 +123,14 @@ async def blocks(ledger):
     sleeps(ledger)
 
 
+def reads_from_a_subprocess(ledger):
+    try:
+        with subprocess.Popen(["sleep", "120"], stdout=subprocess.PIPE) as process:
+            process.stdout.read()
+    finally:
+        ledger.note("finally", current().cancelled)
+
+
 def backtracks(ledger):
     try:
         re.match("(a+)+$", "a" * 60 + "b")
@@ -133,6 +144,7 @@ def backtracks(ledger):
         (sleeps, "time.sleep"),
         (awaits, "asyncio.sleep"),
         (blocks, "time.sleep"),
+        (reads_from_a_subprocess, "stdout.read"),
         (backtracks, "re.match"),
     ],
 )
@@ -173,7 +185,8 @@ def test_a_job_that_goes_on_is_killed(app, ledger):
 
     job = deaf.enqueue()
     app.worker().run(until_idle=True)
-    assert [error.type for error in job.info().errors] == ["TimeoutError"]
+    [error] = job.info().errors
+    assert error.type == "TimeoutError" and "was killed" in error.traceback
     assert not is_running(ledger.entries()[0].pid)
 
 
@@ -261,6 +274,38 @@ def test_a_worker_whose_job_processes_cannot_start_says_why(make_app):
     with pytest.raises(DuetimeError, match=r"could not start: .*the port is taken"):
         app.worker().run()
     assert job.info().attempts == 0
+
+
+def test_a_start_that_hangs_is_given_up(make_app, monkeypatch):
+    own_pid = os.getpid()
+    monkeypatch.setattr(pool, "_FIRST_PATIENCE_SECONDS", 0.2)
+
+    @contextlib.asynccontextmanager
+    async def lifespan():
+        time.sleep(0 if os.getpid() == own_pid else 120)
+        yield
+
+    app = make_app(lifespan=lifespan)
+    app.task(name="t", process=True)(lambda: 1)
+    with pytest.raises(DuetimeError, match="was not ready after"):
+        app.worker().run()
+
+
+def test_a_fork_that_fails_harms_no_running_job(app, working, ledger, monkeypatch, caplog):
+    fork, forks = os.fork, itertools.count()
+
+    def fork_three_times():
+        if next(forks) > 2:
+            raise BlockingIOError(errno.EAGAIN, "no more")
+        return fork()
+
+    monkeypatch.setattr(os, "fork", fork_three_times)
+    held = app.task(name="held", process=True)(lambda: wait_until(ledger.is_open))
+    with working(app):
+        jobs = app.enqueue_many([held.bind()] * 3)
+        wait_until(lambda: "could not start" in caplog.text)
+        ledger.open_gate()
+        assert [wait_for_status(job, "complete").errors for job in jobs] == [[]] * 3
 
 
 def test_the_harness_runs_them_where_the_tests_mocks_are(app):

@@ -5,14 +5,15 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
 from support.processes import is_running
 from support.waiting import wait_for_status, wait_until
 
-STARTERS = "shell own_session empty_environment process_pool async_shell async_process".split()  # noqa: SIM905
+STARTERS = ["shell", "own_session", "empty_environment", "async_shell", "in_executor"]
+STARTERS += ["process_pool", "multiprocessing_pool", "forgotten_pool", "async_process"]
 
 
 @pytest.fixture(params=["shared", "own process"])
@@ -68,8 +69,9 @@ def test_after_the_supervisor_is_killed(app, worker, ledger):
 def test_a_subprocess_ends_although_a_long_job_keeps_its_process(app, supervised, ledger):
     supervised(app="unruly:app")
     long = app.enqueue("sample.gated", ["long"])
-    jobs, _ = start_all(app, ledger, ["shell.timed", "async_shell.timed"])
-    assert [job.result(30) for job in jobs] == [[], []]
+    names = ["shell", "async_shell", "in_executor", "forgotten_pool"]
+    jobs, _ = start_all(app, ledger, [f"{name}.timed" for name in names])
+    assert [job.result(30) for job in jobs] == [[]] * 4
     ledger.open_gate()
     assert wait_for_status(long, "complete").attempts == 1
 
@@ -119,6 +121,28 @@ def test_threads_that_outlast_their_jobs_leave_others_to_healthy_jobs(app, worki
         assert (healthy.enqueue().result(30), len(entered)) == (1, 40)
         may_end.set()
         assert {wait_for_status(job, "failed").errors[0].type for job in jobs} == {"TimeoutError"}
+
+
+def test_a_retry_does_not_overlap_a_call_that_the_job_gave_up(app, worker, ledger):
+    job = app.enqueue("unruly.give_up_a_call", [0])
+    assert (job.result(30), job.info().errors[0].type) == ([], "TimeoutError")
+
+
+def test_clean_up_that_a_stopped_job_queues_behind_its_call_is_run(app):
+    may_end, tidied = threading.Event(), []
+
+    @app.task(timeout="100ms", retries=0)
+    async def query():
+        thread = ThreadPoolExecutor(1)
+        try:
+            await asyncio.wrap_future(thread.submit(may_end.wait, 30))
+        finally:
+            thread.submit(tidied.append, True)
+            asyncio.get_running_loop().call_later(0.05, may_end.set)
+
+    query.enqueue()
+    app.worker().run(until_idle=True)
+    assert tidied == [True]
 
 
 def test_a_multiprocessing_pool_ends(app, worker):

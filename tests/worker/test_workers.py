@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+import sys
 
 import pytest
 
@@ -192,6 +193,23 @@ def test_a_worker_given_up_for_dead_cancels_its_jobs(app, supervised, unsupervis
     [cancelled] = wait_until(lambda: ledger.entries("cancelled"))
     ledger.open_gate()
     assert (cancelled.pid, job.result(30)) == (sleeper.pid, successor.pid)
+
+
+def test_a_second_ctrl_c_ends_a_start_that_hangs(spawn):
+    code = """
+import asyncio, contextlib, duetime
+
+@contextlib.asynccontextmanager
+async def lifespan():
+    print("waiting")
+    yield await asyncio.Event().wait()
+
+duetime.App(lifespan=lifespan).worker().run()
+"""
+    worker = spawn(sys.executable, "-c", code).wait_for_output("waiting")
+    worker.signal(signal.SIGTERM)
+    worker.signal(signal.SIGINT)
+    assert worker.wait() == 0
 
 
 def test_a_module_that_raises_on_import_ends_the_supervisor(spawn, tmp_path):

@@ -18,6 +18,7 @@ with lasting_imports():
     from duetime._worker.green import refuse_green_threads
     from duetime._worker.log import flush_each_line, flush_output, log_to_stderr
     from duetime._worker.loops import run_on_new_loop
+    from duetime._worker.pool.channel import Channel, Unable
     from duetime._worker.pool.runner import Runner
     from duetime._worker.signals import on_stop_signals
     from duetime._worker.supervised import Supervised
@@ -69,6 +70,16 @@ def _work(assignment: messages.Assignment, channel: socket.socket, lines: Iterab
         sys.exit(1)
 
 
+def _run_jobs(assignment: messages.JobAssignment, channel: socket.socket) -> None:
+    try:
+        core = _load(assignment.setup)
+    except Exception as error:
+        traceback.print_exc()
+        Channel(channel).send(Unable(f"importing the app raised {error!r}"))
+    else:
+        Runner(core, channel, assignment.mark, assignment.setup.max_memory).serve()
+
+
 def main() -> None:
     flush_each_line()
     channel = socket.socket(fileno=int(sys.argv[1]))
@@ -78,8 +89,7 @@ def main() -> None:
     if isinstance(assignment, messages.Assignment):
         _work(assignment, channel, lines)
     elif isinstance(assignment, messages.JobAssignment):
-        setup = assignment.setup
-        Runner(_load(setup), channel, assignment.mark, setup.max_memory).serve()
+        _run_jobs(assignment, channel)
 
 
 if __name__ == "__main__":

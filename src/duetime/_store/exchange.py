@@ -28,7 +28,7 @@ Verb: TypeAlias = Literal[
 STILL_RUNNING = ("progress", "stuck")
 
 # lua/workers/suspects.lua and allowance.lua explain these.
-TAKES_TURNS_AFTER, QUARANTINED_AFTER, ALL_TURNS = 2, 3, 8
+TAKES_TURNS_AFTER, QUARANTINED_AFTER, FAILS_IN_OWN_PROCESS_AT, ALL_TURNS = 2, 3, 3, 8
 
 _RESYNC_BATCH = 100
 

@@ -7,9 +7,9 @@ from duetime._client.core import Core
 from duetime._worker.exchange import ExchangeLoop
 from duetime._worker.log import add_job_fields
 from duetime._worker.member import Member
-from duetime._worker.offloads import track_offloads
 from duetime._worker.options import WorkerOptions
 from duetime._worker.supervision import Supervision
+from duetime._worker.tracking import track_offloads
 from duetime._worker.watchdog import Watchdog
 
 

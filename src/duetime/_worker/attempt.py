@@ -45,7 +45,8 @@ class Attempt(msgspec.Struct, eq=False):
     thread_id: int | None = None  # while a thread runs it
     offloads: "Offloads | None" = None
     interrupt: Callable[[], object] | None = None  # for what runs outside its own asyncio task
-    kill: Callable[[], None] | None = None  # if it has a process of its own
+    has_process: bool = False  # of its own
+    failure: Outcome | None = None  # if it has failed, and waits for a call that it gave up
     _context: JobContext | None = None
 
     @property
@@ -74,6 +75,10 @@ class Attempt(msgspec.Struct, eq=False):
     @property
     def due(self) -> int:
         return self.history.due
+
+    @property
+    def has_abandoned_call(self) -> bool:
+        return bool(self.offloads and self.offloads.has_abandoned_call)
 
     def note_progress(self, progress: tuple[float, ...]) -> None:
         self.host.note_progress(self, progress)

@@ -29,7 +29,7 @@ class Child:
         isolated_tasks: set[str],
     ) -> None:
         self.id, self.predecessors, self.has_turns = new_worker_id(), predecessors, has_turns
-        self.has_started = self.is_frozen = self.is_dismissed = False
+        self.has_started = self.is_frozen = self.is_dismissed = self.has_pool_failed = False
         self.failure: messages.Failed | None = None
         self.healthy_jobs: int | None = None  # once it is draining
         self.stuck_outcomes: list[Outcome] | None = None  # once it has asked to be killed

@@ -91,6 +91,7 @@ class ExchangeLoop:
 
         sent_at = monotonic()
         reply = await self.member.exchange(room, report, executor)
+        executor.in_flight = None
         if kept:
             executor.slots.give_back(set(kept).difference(reply.ids if reply else ()))
         if reply is None:

@@ -52,11 +52,15 @@ class Executor:
         self.has_run_a_job = False
         self.running: dict[Attempt, asyncio.Task[None] | None] = {}
         self.unreported = Unreported()
+        self.in_flight: Report | None = None  # until the server has answered
         self.slots = Slots(options, supervision.has_turns)
         self.stopper = Stopper(self.running, supervision.board, self._note_stuck)
         self.threads = ThreadPool(self._layers, self._end)
         events = PoolEvents(
-            self._end_in_process, self._note_sent, self._do_without_process, exchanger.fail
+            self._end_in_process,
+            self._do_without_process,
+            supervision.on_pool_failure,
+            exchanger.fail,
         )
         launcher = supervision.launcher
         self.processes = ProcessPool(launcher, options.concurrency, events) if launcher else None
@@ -103,7 +107,7 @@ class Executor:
 
     def take_report(self, is_claiming: bool) -> Report:
         slots = self.slots
-        report = self.unreported.take(is_claiming, bool(slots.backfill))
+        self.in_flight = report = self.unreported.take(is_claiming, bool(slots.backfill))
         if slots.has_shares_out:
             kept = ("again", *STILL_RUNNING)
             slots.give_back(report.completed)
@@ -175,7 +179,7 @@ class Executor:
         if self.processes and (
             attempt.task._settings.process or is_suspected or name in supervision.isolated_tasks
         ):
-            self.running[attempt] = None
+            self.running[attempt], attempt.has_process = None, True
             self.processes.submit(attempt)
         else:
             self._run_here(attempt)
@@ -195,14 +199,11 @@ class Executor:
     def _do_without_process(self, attempt: Attempt) -> None:
         if attempt.task._settings.process:
             self._end(
-                attempt, Outcome(attempt.job_id, "snooze", None, "d", _WITHOUT_PROCESS_MILLIS)
+                attempt, Outcome(attempt.job_id, "decline", None, "d", _WITHOUT_PROCESS_MILLIS)
             )
         else:
+            attempt.has_process = False
             self._run_here(attempt)
-
-    def _note_sent(self, attempt: Attempt) -> None:
-        if attempt in self.running and not attempt.cancelled:
-            self.stopper.arm_timeout(attempt)
 
     def _end_in_process(self, attempt: Attempt, ending: Ending) -> None:
         if isinstance(ending, Outcome) and ending.verb == "crash":
@@ -217,6 +218,9 @@ class Executor:
 
     def _end(self, attempt: Attempt, ending: Ending) -> None:
         try:
+            if isinstance(ending, Outcome) and attempt.has_abandoned_call:
+                attempt.failure = ending
+                self.stopper.stop(attempt, may_get_stuck=True)
             if attempt.cancelled:
                 if attempt.offloads and not attempt.offloads.end():
                     self._loop.call_later(_LOOK_AGAIN_SECONDS, self._end, attempt, ending)
@@ -226,7 +230,9 @@ class Executor:
             if attempt.cancelled or attempt.task._settings.timeout:
                 self.stopper.forget(attempt)
             del self.running[attempt]
-            if not attempt.is_over:
+            if attempt.is_over:
+                self.slots.give_back([attempt.job_id])
+            else:
                 attempt.is_over = True
                 if isinstance(ending, Stopped):
                     ending = outcome_of_stop(attempt, ending.stack)

@@ -7,7 +7,7 @@ from duetime._model.control import Abort, Retry, Snooze, members_of, snooze_in
 from duetime._model.durations import format_duration
 from duetime._model.options import default_backoff
 from duetime._model.text import indented, printable
-from duetime._store.exchange import Outcome
+from duetime._store.exchange import FAILS_IN_OWN_PROCESS_AT, Outcome
 from duetime._store.stored import Problem
 from duetime._worker.attempt import Attempt
 from duetime._worker.log import logger
@@ -26,6 +26,8 @@ class UnusableResult(Abort):
 
 def outcome_of_stop(attempt: Attempt, stack: str) -> Outcome:
     """For an attempt that was told to stop. Only a timeout is its own fault."""
+    if attempt.failure:
+        return attempt.failure
     if not attempt.has_timed_out:
         return Outcome(attempt.job_id, "release")
     timeout = format_duration(attempt.task._settings.timeout or 0)
@@ -34,7 +36,14 @@ def outcome_of_stop(attempt: Attempt, stack: str) -> Outcome:
 
 def outcome_of_crash(attempt: Attempt, how: str) -> Outcome:
     problem = ("WorkerCrashed", how, "")
-    _log(logging.ERROR, attempt, "has lost its process", problem, "")
+    is_final = attempt.history.crashes + 1 >= FAILS_IN_OWN_PROCESS_AT
+    _log(
+        logging.ERROR,
+        attempt,
+        "failed for good" if is_final else "has lost its process",
+        problem,
+        "",
+    )
     return Outcome(attempt.job_id, "crash", problem)
 
 

@@ -79,6 +79,12 @@ class Blocked(msgspec.Struct, tag=True):
     blockage: Blockage | None
 
 
+class PoolFailed(msgspec.Struct, tag=True):
+    """Whether no process can start for `process=True` jobs."""
+
+    is_so: bool
+
+
 class Drain(msgspec.Struct, tag=True):
     """The process has been replaced."""
 
@@ -112,6 +118,7 @@ Message: TypeAlias = (
     | Started
     | Isolate
     | Blocked
+    | PoolFailed
     | Draining
     | KillMe
     | Failed

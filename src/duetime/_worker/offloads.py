@@ -1,45 +1,47 @@
-"""Work that a job hands to a thread or a process. An attempt has not stopped until that has.
+"""Work that a job hands to a thread or a process. An attempt has not stopped until that has."""
 
-Python does not say who started what, so a worker wraps the few functions that start such work.
-Outside a job the wrappers only pass the call on.
-"""
-
-import asyncio
 import signal
-import subprocess
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache, wraps
-from multiprocessing.process import BaseProcess
+from multiprocessing.pool import Pool
 from typing import Any
+from weakref import WeakSet
 
 import psutil
 
-from duetime._client.context import running_attempt
-from duetime._worker.attempt import Attempt
 from duetime._worker.family import is_alive, send_to_all
 
 _PRUNED_FROM = 64
 
 
 class Offloads:
-    """Any thread may add to it."""
+    """Any thread may add to it. tracking.py does."""
 
     def __init__(self) -> None:
         self.thread_ids: set[int] = set()
+        self.pools: WeakSet[Pool] = WeakSet()
         self._futures: set[Future[Any]] = set()
+        self._abandoned: WeakSet[Future[Any]] = WeakSet()
         self._processes: set[psutil.Process] = set()
+        self._closing: list[threading.Thread] = []
         self._prune_at = _PRUNED_FROM
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._futures) or any(map(is_alive, self._processes.copy()))
+        return bool(self._futures or self.pools) or any(map(is_alive, self._processes.copy()))
+
+    @property
+    def has_abandoned_call(self) -> bool:
+        """Whether one goes on that the job has given up, as `asyncio.wait_for` does."""
+        return any(future in self._abandoned for future in self._futures.copy())
 
     def add_future(self, future: "Future[Any]") -> None:
         self._futures.add(future)
         future.add_done_callback(self._futures.discard)
+
+    def note_abandoned(self, future: "Future[Any]") -> None:
+        self._abandoned.add(future)
 
     def add_process(self, pid: int) -> None:
         if len(self._processes) >= self._prune_at:
@@ -48,102 +50,37 @@ class Offloads:
         with suppress(psutil.Error):
             self._processes.add(psutil.Process(pid))
 
-    def note_descendants(self) -> None:
+    def note_stop(self) -> None:
+        """Calls that have not begun are called off. Later ones may be the job's clean-up."""
+        self._note_descendants()
+        for future in self._futures.copy():
+            future.cancel()
+
+    def kill_processes(self) -> bool:
+        """Returns whether there were any. A pool would replace them, so its own are left."""
+        self._note_descendants()
+        return bool(send_to_all(self._processes.copy(), signal.SIGKILL))
+
+    def end(self) -> bool:
+        """For a job that no longer runs. Returns whether all is over."""
+        while self.pools:
+            closing = threading.Thread(target=_close, args=(self.pools.pop(),), daemon=True)
+            closing.start()
+            self._closing.append(closing)
+        is_closing = any(thread.is_alive() for thread in self._closing)
+        return not (self.kill_processes() or self._futures or is_closing)
+
+    def _note_descendants(self) -> None:
         """Once a shell has been killed, nothing leads to the program that it ran."""
         self._prune()
         for process in self._processes.copy():
             with suppress(psutil.Error):
                 self._processes.update(process.children(recursive=True))
 
-    def end(self) -> bool:
-        """Kill its processes and call off what has not begun. Returns whether all is over."""
-        self.note_descendants()
-        dying = send_to_all(self._processes.copy(), signal.SIGKILL)
-        for future in self._futures.copy():
-            future.cancel()
-        return not (dying or self._futures)
-
     def _prune(self) -> None:
         self._processes -= {each for each in self._processes.copy() if not is_alive(each)}
 
 
-_creating = threading.Lock()
-
-
-def _of_this_job() -> Offloads | None:
-    attempt = running_attempt.get()
-    if not isinstance(attempt, Attempt):
-        return None
-    if not attempt.offloads:
-        with _creating:
-            attempt.offloads = attempt.offloads or Offloads()
-    return attempt.offloads
-
-
-def _noting_process(start: Callable[..., None]) -> Callable[..., None]:
-    @wraps(start)
-    def wrapper(process: Any, /, *args: Any, **kwargs: Any) -> None:
-        start(process, *args, **kwargs)
-        if (offloads := _of_this_job()) and getattr(process, "pid", None):
-            offloads.add_process(process.pid)
-
-    return wrapper
-
-
-def _noting_transport(start: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(start)
-    async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        transport, protocol = await start(*args, **kwargs)
-        if offloads := _of_this_job():
-            offloads.add_process(transport.get_pid())
-        return transport, protocol
-
-    return wrapper
-
-
-def _noting_future(submit: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(submit)
-    def wrapper(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not (offloads := _of_this_job()):
-            return submit(pool, function, *args, **kwargs)
-        if type(pool) is ThreadPoolExecutor:  # other pools may have to pickle it
-            function = _noting_thread(function, offloads)
-        # The pool may be shared, so a process that it starts now is not this job's.
-        token = running_attempt.set(None)
-        try:
-            future = submit(pool, function, *args, **kwargs)
-        finally:
-            running_attempt.reset(token)
-        offloads.add_future(future)
-        return future
-
-    return wrapper
-
-
-def _noting_thread(function: Callable[..., Any], offloads: Offloads) -> Callable[..., Any]:
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        offloads.thread_ids.add(threading.get_ident())
-        try:
-            return function(*args, **kwargs)
-        finally:
-            offloads.thread_ids.discard(threading.get_ident())
-
-    return wrapper
-
-
-@cache
-def _wrap(owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
-    setattr(owner, name, wrap(getattr(owner, name)))
-
-
-def track_offloads() -> None:
-    """It lasts as long as the process."""
-    _wrap(subprocess.Popen, "__init__", _noting_process)
-    _wrap(BaseProcess, "start", _noting_process)
-    _wrap(ThreadPoolExecutor, "submit", _noting_future)
-    _wrap(ProcessPoolExecutor, "submit", _noting_future)
-    loop_class: type = type(
-        asyncio.get_running_loop()
-    )  # uvloop starts its subprocesses without Popen
-    _wrap(loop_class, "subprocess_exec", _noting_transport)
-    _wrap(loop_class, "subprocess_shell", _noting_transport)
+def _close(pool: Pool) -> None:
+    pool.terminate()
+    pool.join()

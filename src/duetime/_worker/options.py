@@ -10,6 +10,7 @@ from duetime._model.names import check_integer, check_name
 
 POLL_SECONDS = 0.5  # wake-ups are hints, and this backs them
 STUCK_AFTER_SECONDS = 2  # a job that is told to stop has this long
+EXIT_SECONDS = 5  # after its last job, for a process to leave the lifespan and end
 
 
 class WorkerOptions(msgspec.Struct, frozen=True):

@@ -40,6 +40,18 @@ def passing_on_ctrl_z(families: Callable[[], list[Family]]) -> Iterator[None]:
         signal.signal(signal.SIGTSTP, before)
 
 
+@contextmanager
+def on_hang_up(stop: Callable[[], None]) -> Iterator[None]:
+    """Closing the terminal stops it in good order, unless it runs under `nohup`."""
+    before = signal.getsignal(signal.SIGHUP)
+    if before != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda _number, _frame: stop())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
 def reap_orphans(own_children: Collection[int]) -> None:
     """Process 1 inherits them. Children in its own session are ones that it has started."""
     if os.getpid() == 1:

@@ -1,22 +1,23 @@
 """Reporting for a worker whose event loop is blocked. All of it runs in the watchdog's thread."""
 
 import asyncio
-from collections.abc import Collection
 
 from duetime._model.records import Blockage
 from duetime._store import exchange
-from duetime._store.exchange import BlockedReply, Outcome
+from duetime._store.exchange import STILL_RUNNING, BlockedReply, Outcome, Report
 from duetime._store.store import Store
 from duetime._worker.attempt import Attempt, Stopped
 from duetime._worker.executor import Executor
+from duetime._worker.failures import outcome_of_stop
 from duetime._worker.handoff import call_in_loop
 from duetime._worker.reports import Unreported
 
 _PATIENCE_SECONDS = 1
+_BLOCKED = ("WorkerCrashed", "something blocked the event loop of its worker process", "")
 
 
 class Relief:
-    """The loop may report the same again when it goes on. The server ignores that."""
+    """The loop may report some of the same again when it goes on. The server ignores that."""
 
     def __init__(
         self, store: Store, worker_id: str, executor: Executor, loop: asyncio.AbstractEventLoop
@@ -24,44 +25,51 @@ class Relief:
         self._store, self._worker_id = store.twin(_PATIENCE_SECONDS), worker_id
         self._executor, self._loop = executor, loop
         self._unsent: dict[str, bytes | Outcome] = {}
-        self._reported: set[str] = set()
         self.reply = BlockedReply()
 
     def others_running(self, blocker: Attempt | None) -> list[Attempt]:
-        """Those that have not been reported on."""
-        return [
-            each
-            for each in self._executor.running.copy()
-            if not (each is blocker or each.is_over or each.job_id in self._reported)
-        ]
+        running = self._executor.running.copy()
+        return [each for each in running if not (each is blocker or each.is_over)]
 
-    def hand_back(self, blocker: Attempt, job_ids: Collection[str] | None = None) -> None:
-        """Give up these or all of the jobs that cannot go on without the loop."""
+    def look_after_others(self, blocker: Attempt | None, hands_back: bool) -> None:
+        """Pass on cancels, and note the jobs that have ended in threads and processes.
+
+        With `hands_back`, give up the jobs that cannot go on without the loop.
+        """
         executor = self._executor
         for attempt in self.others_running(blocker):
-            task = executor.running.get(attempt)
-            is_frozen = task and not (attempt.offloads and attempt.offloads.is_busy)
-            if is_frozen and (job_ids is None or attempt.job_id in job_ids):
-                attempt.is_over = True
-                call_in_loop(self._loop, executor.stopper.stop, attempt, True)
-                self._add(attempt.job_id, Outcome(attempt.job_id, "release"))
-
-    def note_endings(self) -> None:
-        """For a worker that claims no more, since only then can an id not come back."""
-        executor, unreported = self._executor, self._executor.unreported
-        completed, results = unreported.completed[:], unreported.results[:]
-        for job_id, result in zip(completed, results, strict=False):
-            self._add(job_id, result)
-        for outcome in unreported.outcomes[:]:
-            self._add(outcome.job_id, outcome)
+            is_cancelled = attempt.job_id in self.reply.cancels
+            if attempt.has_process and is_cancelled:
+                attempt.cancelled = True
+                if interrupt := attempt.interrupt:
+                    interrupt()
+            elif executor.running.get(attempt) and (is_cancelled or hands_back):
+                # If the blocker is not known, it may be this job, which so becomes a suspect.
+                released = Outcome(attempt.job_id, "release")
+                self._take_over(
+                    attempt, released if blocker else Outcome(attempt.job_id, "crash", _BLOCKED)
+                )
+                if attempt.is_over:
+                    call_in_loop(self._loop, executor.stopper.stop, attempt, True)
         for pool in (executor.threads, executor.processes):
             for attempt, ending in pool.endings.waiting.copy() if pool else ():
-                if not (attempt.is_over or isinstance(ending, Stopped)):
-                    self._add(attempt.job_id, ending)
+                self._take_over(attempt, ending)
 
-    def decline_unread_claims(self) -> None:
-        for job_id in set(self.reply.last_claims).difference(self._executor.job_ids()):
-            self._add(job_id, Outcome(job_id, "decline"))
+    def note_unreported(self) -> None:
+        """For a worker that claims no more, since only then can none of these come back."""
+        executor = self._executor
+        reports: list[Report | Unreported | None] = [executor.in_flight, executor.unreported]
+        for report in filter(None, reports):
+            completed, results = report.completed[:], report.results[:]
+            self._unsent = dict(zip(completed, results, strict=False)) | self._unsent
+            for outcome in report.outcomes[:]:
+                # If the server has this one, the claim is that of the next attempt.
+                is_doubtful = outcome.verb == "again" and report is executor.in_flight
+                if outcome.verb not in STILL_RUNNING:
+                    ending = Outcome(outcome.job_id, "decline") if is_doubtful else outcome
+                    self._unsent.setdefault(outcome.job_id, ending)
+        for job_id in set(self.reply.last_claims).difference(executor.job_ids()):
+            self._unsent.setdefault(job_id, Outcome(job_id, "decline"))  # it has not read the reply
 
     def send(self, blockage: Blockage | None) -> None:
         """If it raises, the next call sends the same."""
@@ -79,7 +87,11 @@ class Relief:
                 self._unsent.clear()
                 return
 
-    def _add(self, job_id: str, ending: bytes | Outcome) -> None:
-        if job_id not in self._reported:
-            self._reported.add(job_id)
-            self._unsent[job_id] = ending
+    def _take_over(self, attempt: Attempt, ending: bytes | Outcome | Stopped) -> None:
+        """Unless what the job has started may still run, and its retry would overlap that."""
+        is_busy = not isinstance(ending, bytes) and attempt.offloads and attempt.offloads.is_busy
+        if not (attempt.is_over or is_busy):
+            attempt.is_over = True
+            self._unsent[attempt.job_id] = (
+                outcome_of_stop(attempt, ending.stack) if isinstance(ending, Stopped) else ending
+            )

@@ -7,6 +7,7 @@ from typing import Any
 from duetime._worker.exchange import ExchangeLoop
 from duetime._worker.handoff import call_in_loop
 from duetime._worker.log import logger
+from duetime._worker.options import STUCK_AFTER_SECONDS
 
 _CLEAN_UP_SECONDS = 0.5  # for jobs that are cancelled when the grace period ends
 
@@ -19,6 +20,7 @@ class Shutdown:
         self._exchange: ExchangeLoop | None = None
         self._begun, self._out_of_grace = asyncio.Event(), asyncio.Event()
         self.has_begun = False
+        self.starting: asyncio.Task[Any] | None = None  # until the worker serves
 
     def begin(self) -> None:
         """Claim no more, and give running jobs the grace period."""
@@ -28,10 +30,12 @@ class Shutdown:
             call_in_loop(self._exchange.loop, self._begun.set)
 
     def hurry(self) -> None:
-        """End the grace period."""
+        """End the grace period, or a start that hangs."""
         self.begin()
         if self._exchange:
             call_in_loop(self._exchange.loop, self._out_of_grace.set)
+        elif self.starting:
+            call_in_loop(self.starting.get_loop(), self.starting.cancel)
 
     async def wait(self) -> None:
         await self._begun.wait()
@@ -50,7 +54,9 @@ class Shutdown:
                 logger.info(message, len(executor.running), self._grace)
             await first_of(running, self._out_of_grace, self._grace)
             executor.stop_all()
-            await asyncio.wait([running], timeout=_CLEAN_UP_SECONDS)
+            has_processes = any(attempt.has_process for attempt in executor.running)
+            patience = _CLEAN_UP_SECONDS + (STUCK_AFTER_SECONDS if has_processes else 0)
+            await asyncio.wait([running], timeout=patience)
             if running.done():
                 running.result()
             elif executor.running:

@@ -41,15 +41,15 @@ class Stopper:
         if attempt.cancelled or attempt not in self._running:
             return
         if attempt.offloads:
-            attempt.offloads.note_descendants()
+            attempt.offloads.note_stop()
         attempt.cancelled = True
         # A task that has not begun sees the flag. If it were cancelled, it would never report.
         if (task := self._running[attempt]) and getattr(task.get_coro(), "cr_suspended", False):
             task.cancel()
-        if attempt.interrupt:
-            attempt.interrupt()
+        if interrupt := attempt.interrupt:  # read once, as its thread may take it away
+            interrupt()
         self.forget(attempt)
-        if may_get_stuck:
+        if may_get_stuck and not attempt.has_process:
             self._watch(attempt, STUCK_AFTER_SECONDS, self._give_up)
 
     def forget(self, attempt: Attempt) -> None:
@@ -79,13 +79,10 @@ class Stopper:
 
     def _give_up(self, attempt: Attempt) -> None:
         self.forget(attempt)
-        if attempt.kill:
-            attempt.kill()
-            return
         self.stuck[attempt] = stack = self._stack_of(attempt)
         self._on_stuck(attempt, stack)
         if attempt.offloads:
-            attempt.offloads.end()
+            attempt.offloads.kill_processes()
 
     def _stack_of(self, attempt: Attempt) -> str:
         task = self._running[attempt]

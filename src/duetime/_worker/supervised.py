@@ -18,7 +18,7 @@ from duetime._worker.failures import outcome_of_stop
 from duetime._worker.handoff import call_in_loop
 from duetime._worker.log import flush_output, logger
 from duetime._worker.member import Member
-from duetime._worker.options import STUCK_AFTER_SECONDS
+from duetime._worker.options import EXIT_SECONDS, STUCK_AFTER_SECONDS
 from duetime._worker.pool.memory import peak_memory
 from duetime._worker.relief import Relief
 from duetime._worker.reports import requeued
@@ -78,6 +78,10 @@ class Supervised:
         yield
         if self._exchange.executor.running:  # their threads or tasks could hold up the exit
             self._ask_to_be_killed(())
+        # So could a thread that a job has left behind.
+        timer = threading.Timer(EXIT_SECONDS, self._ask_to_be_killed, [()])
+        timer.daemon = True
+        timer.start()
 
     def on_started(self, exchange: ExchangeLoop) -> None:
         self._exchange, self._has_started = exchange, True
@@ -108,51 +112,56 @@ class Supervised:
         self.isolate(attempt.record.task)
         self._drain(self._exchange.executor.healthy)
 
+    def on_pool_failure(self, reason: str | None) -> None:
+        self._tell(messages.PoolFailed(reason is not None))
+
     def on_blocked(self, block: Block | None) -> None:
-        blocker = block and block.attempt
-        if block and blocker and self._is_overdue(blocker):
-            self.isolate(blocker.record.task)
-            self._exchange.is_claiming = False
-            self._relief.note_endings()
-            self._report()
-            self._ask_to_be_killed([(blocker, block.stack)])
+        blocker, relief = block.attempt if block else None, self._relief
+        is_overdue = bool(block and blocker and self._is_overdue(blocker, block.seconds))
         blockage = _blockage(block) if block and block.seconds > self._setup.options.lease else None
         if blockage != self._blockage:
             self._tell(messages.Blocked(blockage))
-        if blockage:
-            self._relieve(blocker)
-        elif blocker:
-            self._relief.hand_back(blocker, self._relief.reply.cancels)
+        if blockage and not self._blockage:
+            logger.warning("This process is replaced, since %s", blockage)
+        # The blocker may yet finish. Another process serves the queue, and the jobs beside it.
+        has_stood_still = bool(blockage and self._blockage)
         self._blockage = blockage
-        self._report()
+        if blocker and (blockage or is_overdue):
+            self.isolate(blocker.record.task)
+        if block:
+            relief.look_after_others(blocker, hands_back=has_stood_still)
+        if blockage or is_overdue:
+            self._drain(len(relief.others_running(blocker)))
+        if has_stood_still or is_overdue:
+            relief.note_unreported()
+        with suppress(DuetimeError):  # the next look tries again
+            relief.send(blockage)
+        if block and blocker and is_overdue:
+            logger.warning(
+                "Job %s still blocks the loop, so its process is killed, and other jobs go back",
+                blocker.job_id,
+            )
+            self._ask_to_be_killed([(blocker, block.stack)])
+        if has_stood_still and not (blocker or relief.others_running(None)):
+            self._ask_to_be_killed(())  # no job needs it
 
-    def _is_overdue(self, blocker: Attempt) -> bool:
+    def _is_overdue(self, blocker: Attempt, seconds: float) -> bool:
         """Whether it has gone on for too long after its timeout or a cancel."""
         now, watch = time.monotonic(), self._exchange.executor.stopper.watches.get(blocker)
-        if watch and now > watch.deadline + (0 if blocker.cancelled else STUCK_AFTER_SECONDS):
-            blocker.has_timed_out |= not blocker.cancelled
-            return True
+        if watch and blocker.cancelled:
+            return now > watch.deadline and seconds > STUCK_AFTER_SECONDS
+        if watch:
+            # If its time ran out before it began to block, that went to another job.
+            began, timeout = now - seconds, (blocker.task._settings.timeout or 0) / 1000
+            deadline = watch.deadline if watch.deadline > began else began + timeout
+            if now > deadline + STUCK_AFTER_SECONDS:
+                blocker.has_timed_out = True
+                return True
         if blocker.job_id not in self._relief.reply.cancels:
             return False
         if not (self._cancel_seen and self._cancel_seen[0] is blocker):
             self._cancel_seen = blocker, now
         return now > self._cancel_seen[1] + STUCK_AFTER_SECONDS
-
-    def _relieve(self, blocker: Attempt | None) -> None:
-        """The blocker may yet finish. Another process serves the queue, and the jobs beside it."""
-        relief = self._relief
-        if self._blockage:  # it has claimed nothing since the last look
-            relief.note_endings()
-            relief.decline_unread_claims()
-            if blocker:
-                relief.hand_back(blocker)
-        if blocker:
-            self.isolate(blocker.record.task)
-        self._drain(len(relief.others_running(blocker)))
-
-    def _report(self) -> None:
-        with suppress(DuetimeError):  # the next look tries again
-            self._relief.send(self._blockage)
 
     def _follow_orders(self) -> None:
         self._exchange.executor.slots.reserved = self._reserved_slots

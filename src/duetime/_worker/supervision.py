@@ -48,5 +48,8 @@ class Supervision(Protocol):
 
     def on_stuck(self, attempt: Attempt, stack: str) -> None: ...
 
+    def on_pool_failure(self, reason: str | None) -> None:
+        """No process can start for `process=True` jobs or, with None, one has again."""
+
     def on_blocked(self, block: Block | None) -> None:
         """From the watchdog's thread, at each look while the loop is blocked and once after."""

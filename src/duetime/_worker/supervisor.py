@@ -21,12 +21,11 @@ from duetime._worker.child import Child
 from duetime._worker.heartbeat import Heartbeat
 from duetime._worker.log import logger
 from duetime._worker.member import new_lineage
-from duetime._worker.options import STUCK_AFTER_SECONDS
-from duetime._worker.parenting import passing_on_ctrl_z, reap_orphans, signal_alarm
+from duetime._worker.options import EXIT_SECONDS, STUCK_AFTER_SECONDS
+from duetime._worker.parenting import on_hang_up, passing_on_ctrl_z, reap_orphans, signal_alarm
 from duetime._worker.signals import on_stop_signals
 
 _TICK_SECONDS = 0.2
-_EXIT_SECONDS = 5  # after the grace period, for the lifespan to close
 _LONGEST_RESTART_WAIT = 10
 _SETTLED_SECONDS = 30  # a process that fails later than this is restarted at once
 _LEAVE_SECONDS = 1
@@ -72,6 +71,8 @@ class Supervisor:
         for child in children:
             if blockage := child.blockage:
                 return f"In worker process {child.process.pid}, {blockage}."
+            if child.has_pool_failed:
+                return "No process can start for process=True jobs. The log says why."
         if not any(child.has_started and not child.is_frozen for child in children):
             return "No worker process is running."
         return None
@@ -80,6 +81,7 @@ class Supervisor:
         """Supervise until stopped. Raises if the first processes cannot start."""
         with self._stack as stack:
             stack.enter_context(on_stop_signals(lambda _number: self.stop()))
+            stack.enter_context(on_hang_up(self.stop))
             stack.enter_context(passing_on_ctrl_z(lambda: [c.family for c in self._children]))
             stack.callback(self._kill_all)
             alarm = stack.enter_context(signal_alarm())
@@ -156,6 +158,8 @@ class Supervisor:
             child.healthy_jobs = message.healthy
         elif isinstance(message, messages.Blocked):
             child.blockage = message.blockage
+        elif isinstance(message, messages.PoolFailed):
+            child.has_pool_failed = message.is_so
         elif isinstance(message, messages.Isolate):
             self._isolated_tasks.add(message.task)
             for other in self._children:
@@ -227,15 +231,19 @@ class Supervisor:
     def _wind_down(self) -> None:
         if not self._stops_sent:
             self._stops_sent = 1
-            self._kill_at = time.monotonic() + self._setup.options.grace + _EXIT_SECONDS
+            self._kill_at = time.monotonic() + self._setup.options.grace + EXIT_SECONDS
             for child in self._children:
                 child.dismiss()
         if self._stops_sent == 1 and self._stop_requests > 1:
             self._stops_sent = 2
-            self._kill_at = min(self._kill_at, time.monotonic() + _EXIT_SECONDS)
+            self._kill_at = min(self._kill_at, time.monotonic() + EXIT_SECONDS)
             for child in self._children:
                 messages.send(child.channel, messages.Hurry())
         if time.monotonic() >= self._kill_at:
+            self._kill_at = float("inf")
+            logger.warning(
+                "%d worker processes have not stopped, and are killed", len(self._children)
+            )
             self._kill_all()
 
     def _kill_all(self) -> None:

@@ -61,5 +61,8 @@ class Unsupervised:
             indented(stack),
         )
 
+    def on_pool_failure(self, reason: str | None) -> None:
+        """The pool has logged it."""
+
     def on_blocked(self, block: Block | None) -> None:
         """Only a supervisor can help. The watchdog has named the job."""

@@ -46,9 +46,8 @@ class Watchdog:
                 self._blocker = None
                 self._supervision.on_blocked(None)
             self._lag = 0
-            if self._executor.running:
-                self._asked_at = now
-                self._loop.call_soon_threadsafe(self._answer, now)
+            self._asked_at = now
+            self._loop.call_soon_threadsafe(self._answer, now)
         elif now - asked_at > _BLOCKED_AFTER_SECONDS:
             self._look_for_blocker(asked_at)
 
@@ -60,11 +59,13 @@ class Watchdog:
         attempt = task and _attempt_of(task)
         if attempt not in self._executor.running:
             attempt = None
-        if attempt:
-            attempt.may_be_extended = False
         # A loop that is only slow, or waits for the GIL, is elsewhere at the next look.
         if not (self._blocker and self._blocker[0] is attempt):
-            self._blocker = (attempt, time.monotonic() if self._blocker else asked_at)
+            since = time.monotonic() if self._blocker else asked_at
+            watch = self._executor.stopper.watches.get(attempt) if attempt else None
+            if attempt and watch and (since < watch.deadline or not self._blocker):
+                attempt.may_be_extended = False  # the time has gone to itself
+            self._blocker = attempt, since
             return
         if not attempt and self._computing.task:
             return

@@ -46,6 +46,14 @@ class Worker:
             raise Conflict("This worker has been run before. Get a new one from app.worker().")
         self._has_been_run = True
         flush_each_line()
+        self._shutdown.starting = asyncio.current_task()
+        try:
+            await self._serve(until_idle)
+        except asyncio.CancelledError:
+            if self._started.is_set() or not self._shutdown.has_begun:
+                raise
+
+    async def _serve(self, until_idle: bool) -> None:
         core, worker_id = self._core, self._supervision.worker_id
         async with assembled(core, self._options, self._supervision) as exchange:
             logger.info(

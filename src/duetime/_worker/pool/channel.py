@@ -1,6 +1,8 @@
 """What a worker process and one of its job processes tell each other."""
 
+import select
 import socket
+from math import inf
 from typing import TypeAlias
 
 import msgspec
@@ -49,7 +51,13 @@ _decode = msgspec.msgpack.Decoder(Message).decode
 
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
-        self.socket, self._reader = connection, connection.makefile("rb")
+        connection.settimeout(None)  # whatever default the app has set
+        self.socket, self._poll = connection, select.poll()
+        self._poll.register(connection, select.POLLIN)
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether `receive` has something to return."""
+        return bool(self._poll.poll(None if seconds == inf else max(seconds, 0) * 1000))
 
     def send(self, message: Message) -> None:
         packed = pack(message)
@@ -58,13 +66,15 @@ class Channel:
     def receive(self) -> Message | None:
         """None once the other side has ended."""
         try:
-            length = int.from_bytes(self._reader.read(_LENGTH_BYTES))
-            packed = self._reader.read(length)
+            length = int.from_bytes(self._read(_LENGTH_BYTES))
+            packed = self._read(length)
         except OSError:
             return None
         message: Message | None = _decode(packed) if 0 < length == len(packed) else None
         return message
 
-    def close(self) -> None:
-        self._reader.close()
-        self.socket.close()
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size and (more := self.socket.recv(size - len(data), socket.MSG_WAITALL)):
+            data += more
+        return data

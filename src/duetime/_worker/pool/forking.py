@@ -4,6 +4,7 @@ A fork of a process in which jobs run could inherit a held lock or another job's
 worker forks once, before it has run anything, and that idle copy forks the job processes.
 """
 
+import errno
 import os
 import signal
 import socket
@@ -41,7 +42,9 @@ class ForkServer:
             thread.join()
 
     def start(self, ours: socket.socket, theirs: socket.socket, mark: str) -> int:
-        return self._ask(mark, [theirs.fileno()])
+        if (pid := self._ask(mark, [theirs.fileno()])) < 0:
+            raise OSError(-pid, os.strerror(-pid))
+        return pid
 
     def wait(self, pid: int) -> int:
         return self._ask(str(pid), [])
@@ -70,8 +73,11 @@ class ForkServer:
                 text, descriptors = request[0].decode(), request[1]
                 if descriptors:
                     with socket.socket(fileno=descriptors[0]) as connection:
-                        reply = _fork(partial(_run_jobs, core, requests, connection, text))
-                    marks[reply] = text
+                        try:
+                            reply = _fork(partial(_run_jobs, core, requests, connection, text))
+                            marks[reply] = text
+                        except OSError as error:
+                            reply = -(error.errno or errno.EAGAIN)
                 else:
                     del marks[int(text)]
                     reply = os.waitstatus_to_exitcode(os.waitpid(int(text), 0)[1])

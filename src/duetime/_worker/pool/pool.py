@@ -22,6 +22,7 @@ _WARM = 2
 _GROW_AFTER_SECONDS = 0.05  # a shorter wait costs less than a new process
 _IDLE_SECONDS = 60
 _AFTER_FAILED_START_SECONDS = 5
+_FIRST_PATIENCE_SECONDS, _LEAST_PATIENCE_SECONDS = 600, 30  # for a start
 _MEMORY_MARGIN = 2  # a job needs some too
 
 Inbox: TypeAlias = "SimpleQueue[Attempt | None]"
@@ -31,8 +32,8 @@ class PoolEvents(NamedTuple):
     """Each is called on the loop."""
 
     on_end: Callable[[Attempt, Ending], None]
-    on_start: Callable[[Attempt], None]  # of one that has a timeout
     on_no_process: Callable[[Attempt], None]
+    on_failure: Callable[[str | None], None]  # why no process can start, or None once one has
     on_error: Callable[[Exception], None]
 
 
@@ -53,6 +54,7 @@ class ProcessPool:
         self._starting: set[JobProcess] = set()
         self._warm = self._memory_each = 0
         self._next_start = 0.0
+        self._patience: float = _LEAST_PATIENCE_SECONDS
         self._failure: str | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._changed = asyncio.Event()
@@ -60,9 +62,11 @@ class ProcessPool:
     async def warm_up(self) -> None:
         """From now on some processes are always kept. Raises if none can start."""
         self._warm = min(_WARM, self._most)
+        began, self._patience = monotonic(), _FIRST_PATIENCE_SECONDS
         self._grow()
         while self._starting:
             await self._change()
+        self._patience = max(10 * (monotonic() - began), _LEAST_PATIENCE_SECONDS)
         if not self._processes:
             raise DuetimeError(f"A process for process=True jobs could not start: {self._failure}")
 
@@ -106,7 +110,7 @@ class ProcessPool:
 
     def _grow_soon(self) -> None:
         if not self._timer:
-            wait = _GROW_AFTER_SECONDS if self._processes else 0
+            wait = _GROW_AFTER_SECONDS if self._processes or self._failure else 0
             self._timer = self._loop.call_later(wait, self._grow)
 
     def _grow(self) -> None:
@@ -126,7 +130,7 @@ class ProcessPool:
                     self._start()
         if not self._processes:
             self._turn_away()
-        if self._waiting:
+        if self._waiting or len(self._processes) < self._warm:
             self._grow_soon()
 
     def _has_memory(self) -> bool:
@@ -158,6 +162,9 @@ class ProcessPool:
     def _note_start(self, process: JobProcess, memory: int) -> None:
         self._starting.discard(process)
         self._memory_each = memory
+        if self._failure:
+            self._failure = None
+            self._events.on_failure(None)
         self._changed.set()
         self._grow()
 
@@ -169,6 +176,8 @@ class ProcessPool:
     def _note_exit(self, process: JobProcess) -> None:
         self._processes.discard(process)
         self._starting.discard(process)
+        if self._failure and self._warm and not self._processes:
+            self._events.on_failure(self._failure)
         self._changed.set()
         self._grow()
 
@@ -176,7 +185,7 @@ class ProcessPool:
         """The thread of one process."""
         try:
             try:
-                memory = process.start()
+                memory = process.start(self._patience)
             except (DuetimeError, OSError) as error:
                 call_in_loop(self._loop, self._note_failed_start, str(error))
             else:
@@ -195,15 +204,11 @@ class ProcessPool:
             if attempt.cancelled:
                 self.endings.put(attempt, not_started(attempt))
                 continue
-            ending = process.run(attempt, self._note_sent)
+            ending = process.run(attempt)
             if ending is None:
                 call_in_loop(self._loop, self.submit, attempt)
             else:
                 self.endings.put(attempt, ending)
-
-    def _note_sent(self, attempt: Attempt) -> None:
-        if attempt.task._settings.timeout:
-            call_in_loop(self._loop, self._events.on_start, attempt)
 
     def _next(self, process: JobProcess, inbox: Inbox) -> Attempt | None:
         """None if the process is no longer needed."""

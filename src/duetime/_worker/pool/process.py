@@ -1,10 +1,14 @@
-"""One job process, as its worker sees it. Most of these calls block, so each has a thread."""
+"""One job process, as its worker sees it.
+
+Each has a thread, which also keeps its job's timeout. So that holds while the loop is blocked.
+"""
 
 import os
 import signal
 import socket
-from collections.abc import Callable
 from contextlib import suppress
+from math import inf
+from time import monotonic
 from typing import Protocol
 
 from msgspec import Raw
@@ -12,12 +16,14 @@ from msgspec import Raw
 from duetime._model.errors import DuetimeError
 from duetime._worker.attempt import Attempt, Ending, Stopped
 from duetime._worker.failures import outcome_of_crash
-from duetime._worker.family import Family, describe_exit
+from duetime._worker.family import Family, describe_exit, send_to_all
 from duetime._worker.member import new_worker_id
 from duetime._worker.options import STUCK_AFTER_SECONDS
 from duetime._worker.pool.channel import Channel, Ended, Progressed, Ready, Start, Unable
 
 STOP_SIGNAL = signal.SIGUSR2
+_LOOK_SECONDS = 0.25
+_KILLED = "  (It did not stop when it was told to, and was killed.)\n"
 
 
 class Launcher(Protocol):
@@ -34,51 +40,50 @@ class JobProcess:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher, self._mark = launcher, new_worker_id()
         ours, self._theirs = socket.socketpair()
-        ours.settimeout(None)  # whatever default the app has set
         self._channel = Channel(ours)
         self._pid: int | None = None
+        self._kill_at = inf
         self.is_usable, self.is_busy = True, False
 
-    def start(self) -> int:
+    def start(self, patience: float) -> int:
         """Returns the bytes of memory that it takes, once it is ready."""
         with self._theirs:
             self._pid = self._launcher.start(self._channel.socket, self._theirs, self._mark)
+        if not self._channel.wait(patience):
+            self.kill()
+            raise DuetimeError(f"it was not ready after {patience:.0f} s")
         message = self._channel.receive()
         if isinstance(message, Ready):
             return message.memory
         how = self.end()
         raise DuetimeError(message.reason if isinstance(message, Unable) else how)
 
-    def run(self, attempt: Attempt, on_sent: Callable[[Attempt], None]) -> Ending | None:
+    def run(self, attempt: Attempt) -> Ending | None:
         """None if the process had died before it got the job."""
-        attempt.kill, attempt.interrupt, self.is_busy = self.kill, self.interrupt, True
+        attempt.interrupt, self.is_busy = self.interrupt, True
         try:
             if attempt.cancelled:
                 self.interrupt()
             self._channel.send(Start(attempt.job_id, attempt.record, attempt.past))
         except OSError:
             self.end()
-            attempt.kill = attempt.interrupt = None
             return None
         attempt.record.payload = Raw()  # it may be large
-        on_sent(attempt)
-        while isinstance(message := self._channel.receive(), Progressed):
-            attempt.note_progress(message.progress)
+        ended = self._await_end(attempt)
         # From here on no stop reaches the process, so one that is kept has had none.
         attempt.interrupt, self.is_busy = None, False
-        if not isinstance(message, Ended):
+        if not ended:
             how = self.end()
-            return Stopped() if attempt.cancelled else outcome_of_crash(attempt, how)
-        if message.is_last or attempt.cancelled:
+            return Stopped(_KILLED) if attempt.cancelled else outcome_of_crash(attempt, how)
+        if ended.is_last or attempt.cancelled:
             self.end()
-        else:
-            attempt.kill = None
-        attempt.duration = message.duration
-        return Stopped(message.stack) if message.ending is None else message.ending
+        attempt.duration = ended.duration
+        return Stopped(ended.stack) if ended.ending is None else ended.ending
 
     def interrupt(self) -> None:
-        with suppress(ProcessLookupError):
-            if pid := self._pid:
+        if self._kill_at == inf and (pid := self._pid):
+            self._kill_at = monotonic() + STUCK_AFTER_SECONDS
+            with suppress(ProcessLookupError):
                 os.kill(pid, STOP_SIGNAL)
 
     def kill(self) -> None:
@@ -92,8 +97,30 @@ class JobProcess:
         if pid:
             with suppress(OSError):
                 self._channel.socket.shutdown(socket.SHUT_WR)
-                self._channel.socket.settimeout(STUCK_AFTER_SECONDS)
-                self._channel.receive()
+            self._channel.wait(STUCK_AFTER_SECONDS)
             Family(pid, self._mark).end()
-        self._channel.close()
+        self._channel.socket.close()
         return f"job process {pid} {describe_exit(self._launcher.wait(pid))}" if pid else ""
+
+    def _await_end(self, attempt: Attempt) -> Ended | None:
+        now, timeout = monotonic(), attempt.task._settings.timeout
+        times_out_at = now + timeout / 1000 if timeout else inf
+        has_killed_others, pid = False, self._pid
+        assert pid
+        while now < self._kill_at:
+            # Halfway, since its clean-up may be waiting for one of them.
+            if now > self._kill_at - STUCK_AFTER_SECONDS / 2 and not has_killed_others:
+                has_killed_others = True
+                members = Family(pid, self._mark).members()
+                send_to_all((each for each in members if each.pid != pid), signal.SIGKILL)
+            # Nothing wakes this thread for a stop, so it looks now and then.
+            if self._channel.wait(min(times_out_at - now, self._kill_at - now, _LOOK_SECONDS)):
+                if not isinstance(message := self._channel.receive(), Progressed):
+                    return message if isinstance(message, Ended) else None
+                attempt.note_progress(message.progress)
+            if (now := monotonic()) >= times_out_at:
+                attempt.has_timed_out, times_out_at = not attempt.cancelled, inf
+                attempt.cancelled = True
+                self.interrupt()
+        self.kill()
+        return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import faulthandler
 import os
 import signal
 import socket
@@ -26,6 +27,7 @@ from duetime._worker.pool.memory import peak_memory
 from duetime._worker.pool.process import STOP_SIGNAL
 from duetime._worker.signals import on_stop_signals
 from duetime._worker.stacks import is_the_workers
+from duetime._worker.tracking import track_offloads
 
 _PROGRESS_SECONDS = 0.05
 _PARENT_CHECK_SECONDS = 0.25
@@ -36,7 +38,6 @@ class Runner:
     def __init__(
         self, core: Core, connection: socket.socket, mark: str, max_memory: int | None = None
     ) -> None:
-        connection.settimeout(None)
         self._core, self._channel, self._max_memory = core, Channel(connection), max_memory
         self._family, self._parent = Family(os.getpid(), mark), os.getppid()
         self._main = MainLoop(is_needed_meanwhile=core.lifespan is not None)
@@ -49,6 +50,7 @@ class Runner:
     def serve(self) -> None:
         """Returns when the worker has no more for it. The socket stays open until the exit."""
         flush_each_line()
+        faulthandler.enable(2)  # so that a crash shows its stack in the log
         add_job_fields()
         # The worker learns of the exit from the socket, so nothing else may hold it open.
         descriptor, nothing = self._channel.socket.fileno(), os.open(os.devnull, os.O_RDWR)
@@ -86,8 +88,12 @@ class Runner:
             self._channel.send(Ready(psutil.Process().memory_info().rss))
             while isinstance(start := self._channel.receive(), Start):
                 ending, duration = scope.copy().run(self._run, start)
-                is_last = living.done() or peak_memory() > (self._max_memory or float("inf"))
-                self._report(ending, duration, is_last)
+                has_grown = self._max_memory and peak_memory() > self._max_memory
+                if has_grown:
+                    logger.warning(
+                        "A job process has grown to %d MiB, and is replaced", peak_memory() >> 20
+                    )
+                self._report(ending, duration, bool(has_grown) or living.done())
                 del start, ending  # they may be large
         self._main.run(_leave(living, done))
         self._main.stop_background()
@@ -97,6 +103,7 @@ class Runner:
     ) -> None:
         lifespan = self._core.lifespan
         async with lifespan() if lifespan else nullcontext() as self.state:
+            track_offloads()
             entered.set_result(contextvars.copy_context())
             await done.wait()
 
@@ -104,7 +111,7 @@ class Runner:
         registry = self._core.registry
         if not (task := registry.tasks.get(start.record.task)):
             logger.error("A job process has no task %r: restart the worker", start.record.task)
-            return Outcome(start.job_id, "snooze", None, "d", _UNKNOWN_TASK_MILLIS), 0
+            return Outcome(start.job_id, "decline", None, "d", _UNKNOWN_TASK_MILLIS), 0
         self._attempt = attempt = Attempt(start.job_id, self, task, start.record, start.past)
         attempt.cancelled = self._is_stopped
         endings: dict[Attempt, Ending] = {}
@@ -116,6 +123,7 @@ class Runner:
         except asyncio.CancelledError:
             pass  # the stop came just before or after the task
         self._attempt = None
+        self._is_stopped |= attempt.has_abandoned_call  # which only the end of the process stops
         return endings.get(attempt) or Stopped(), attempt.duration
 
     def _await(self, _attempt: Attempt, coroutine: Coroutine[Any, Any, Any]) -> Any:

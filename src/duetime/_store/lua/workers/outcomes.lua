@@ -17,7 +17,7 @@ local outcomes = {}
 ---| "crash" # The process that it had to itself has died.
 ---| "snooze" # It goes on later, and has used no attempt.
 ---| "release" # It was stopped, by a shutdown or a cancel.
----| "decline" # It was not started, because of a shutdown.
+---| "decline" # It was not started, for no fault of its own. It may be put off.
 ---| "park" # It was not started, because the worker does not know its task.
 ---| "limit" # It was not started, because it needs the permit of `limit`.
 ---| "progress" # It is still running.
@@ -48,7 +48,8 @@ local function change_for(tx, job, outcome)
   local verb = outcome.verb
   if verb == "park" then return { lane_kind = "unknown" } end
   if verb == "release" or NOT_STARTED[verb] then
-    return { lane_kind = suspects.lane_kind(job) or "returned", limit = outcome.limit }
+    local due = outcome.due_millis and records.due_time(tx, "d", outcome.due_millis)
+    return { due = due, lane_kind = suspects.lane_kind(job) or "returned", limit = outcome.limit }
   end
   -- One that needs a new permit, or has been paused, keeps its due time and so its turn.
   local due = verb ~= "again"

@@ -7,7 +7,7 @@ local requeueing = require("workers.requeueing")
 
 local suspects = {}
 
--- Counts of crashes. _store/exchange.py has the first two as well.
+-- Counts of crashes. _store/exchange.py has the first three as well.
 local TAKES_TURNS_AFTER, QUARANTINED_AFTER = 2, 3
 -- Quarantine gives two chances, since a machine may fail for reasons of its own.
 local FAILS_IN_OWN_PROCESS_AT, FAILS_AT = 3, 5

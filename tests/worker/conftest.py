@@ -1,0 +1,16 @@
+import re
+
+import httpx
+import pytest
+
+
+@pytest.fixture
+def watched(supervised):
+    """Starts a worker, and returns it with a function that asks its /healthz."""
+
+    def start(*options, app="unruly:app", env=None):
+        worker = supervised("--metrics-port", "0", *options, app=app, env=env)
+        address = re.search(r"at (\S+)/metrics", worker.wait_for_output("Metrics are").output)[1]
+        return worker, lambda: httpx.get(f"{address}/healthz", trust_env=False)
+
+    return start
