@@ -122,6 +122,8 @@ class ExchangeLoop:
 
     def hear_news(self, is_urgent: bool) -> None:
         """The report on a job that nothing waits for can go along with the next claim."""
+        if self._is_woken:
+            return
         if is_urgent or not (self._may_delay_reports and self.executor.running):
             self.wake()
         elif not self._report_timer:

@@ -82,6 +82,7 @@ class Executor:
         if states:  # first, since a suspect decides where the others of its task run
             for job_id, record in zip(claims.ids, claims.records, strict=True):
                 slots.note_past(job_id, record.task, states.get(job_id))
+        here: list[Attempt] = []
         is_watchful = self._supervision.isolated_tasks or slots.suspects
         for job_id, record in zip(claims.ids, claims.records, strict=True):
             task, extras = tasks.get(record.task), record.extras
@@ -99,7 +100,8 @@ class Executor:
             elif is_watchful or task._settings.process:
                 self._run(attempt)
             else:
-                self._run_here(attempt)
+                here.append(attempt)
+        self._run_here(here)
         self.has_run_a_job |= bool(self.running)
 
     def decline(self, job_ids: Iterable[str]) -> None:
@@ -182,19 +184,20 @@ class Executor:
             self.running[attempt], attempt.has_process = None, True
             self.processes.submit(attempt)
         else:
-            self._run_here(attempt)
+            self._run_here([attempt])
 
-    def _run_here(self, attempt: Attempt) -> None:
-        task = attempt.task
-        if task._settings.timeout:
-            self.stopper.arm_timeout(attempt)
-        if task._is_async:
-            # Not the loop's task factory: an eager one could end a job before it is noted here.
-            calling = call_coroutine(attempt, self._layers, self._end)
-            self.running[attempt] = asyncio.Task(calling, loop=self._loop)
-        else:
-            self.running[attempt] = None
-            self.threads.submit(attempt)
+    def _run_here(self, attempts: list[Attempt]) -> None:
+        running, loop, layers, end = self.running, self._loop, self._layers, self._end
+        for attempt in attempts:
+            task = attempt.task
+            if task._settings.timeout:
+                self.stopper.arm_timeout(attempt)
+            if task._is_async:
+                # Not the loop's task factory: an eager one could end a job before it is noted here.
+                running[attempt] = asyncio.Task(call_coroutine(attempt, layers, end), loop=loop)
+            else:
+                running[attempt] = None
+                self.threads.submit(attempt)
 
     def _do_without_process(self, attempt: Attempt) -> None:
         if attempt.task._settings.process:
@@ -203,7 +206,7 @@ class Executor:
             )
         else:
             attempt.has_process = False
-            self._run_here(attempt)
+            self._run_here([attempt])
 
     def _end_in_process(self, attempt: Attempt, ending: Ending) -> None:
         if isinstance(ending, Outcome) and ending.verb == "crash":
@@ -218,27 +221,35 @@ class Executor:
 
     def _end(self, attempt: Attempt, ending: Ending) -> None:
         try:
-            if isinstance(ending, Outcome) and attempt.has_abandoned_call:
-                attempt.failure = ending
-                self.stopper.stop(attempt, may_get_stuck=True)
-            if attempt.cancelled:
-                if attempt.offloads and not attempt.offloads.end():
-                    self._loop.call_later(_LOOK_AGAIN_SECONDS, self._end, attempt, ending)
-                    return
-                if isinstance(ending, Stopped):
-                    ending.stack = self.stopper.stuck.get(attempt) or ending.stack
+            if type(ending) is bytes and not (attempt.cancelled or attempt.is_over):
+                self.unreported.add_completion(attempt, ending)
+            elif not self._end_otherwise(attempt, ending):
+                self._loop.call_later(_LOOK_AGAIN_SECONDS, self._end, attempt, ending)
+                return
+            attempt.is_over = True
+            del self.running[attempt]
             if attempt.cancelled or attempt.task._settings.timeout:
                 self.stopper.forget(attempt)
-            del self.running[attempt]
-            if attempt.is_over:
-                self.slots.give_back([attempt.job_id])
-            else:
-                attempt.is_over = True
-                if isinstance(ending, Stopped):
-                    ending = outcome_of_stop(attempt, ending.stack)
-                self.unreported.add(attempt, ending)
             # Something may wait for a job with a key, a limit, a window, dependents or a retry.
             is_awaited = type(ending) is not bytes or bool(attempt.record.extras or attempt.past)
             self._exchanger.hear_news(is_awaited)
         except Exception as error:  # or the job would stay claimed for ever
             self._exchanger.fail(error)
+
+    def _end_otherwise(self, attempt: Attempt, ending: Ending) -> bool:
+        """Returns False while something that the job has started is still running."""
+        if isinstance(ending, Outcome) and attempt.has_abandoned_call:
+            attempt.failure = ending
+            self.stopper.stop(attempt, may_get_stuck=True)
+        if attempt.cancelled and attempt.offloads and not attempt.offloads.end():
+            return False
+        if attempt.is_over:
+            self.slots.give_back([attempt.job_id])
+        elif isinstance(ending, bytes):
+            self.unreported.add_completion(attempt, ending)
+        elif isinstance(ending, Stopped):
+            stack = self.stopper.stuck.get(attempt) or ending.stack
+            self.unreported.add_outcome(attempt, outcome_of_stop(attempt, stack))
+        else:
+            self.unreported.add_outcome(attempt, ending)
+        return True

@@ -24,16 +24,16 @@ class Unreported:
         """The jobs that have ended. Each holds its slot until it is in a report."""
         return len(self.completed) + len(self.outcomes)
 
-    def add(self, attempt: Attempt, ending: bytes | Outcome) -> None:
-        if isinstance(ending, bytes):
-            self.completed.append(attempt.job_id)
-            self.results.append(ending)
-            self.tallies.note_end(attempt.record.queue, attempt.duration, COMPLETE)
-        else:
-            self.outcomes.append(ending)
-            if ending.error and ending.verb != "crash":
-                outcome = None if ending.verb == "fail" else RETRIED
-                self.tallies.note_end(attempt.record.queue, attempt.duration, outcome)
+    def add_completion(self, attempt: Attempt, result: bytes) -> None:
+        self.completed.append(attempt.job_id)
+        self.results.append(result)
+        self.tallies.note_end(attempt.record.queue, attempt.duration, COMPLETE)
+
+    def add_outcome(self, attempt: Attempt, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        if outcome.error and outcome.verb != "crash":
+            counted = None if outcome.verb == "fail" else RETRIED
+            self.tallies.note_end(attempt.record.queue, attempt.duration, counted)
 
     def job_ids(self) -> list[str]:
         return [*self.completed, *(each.job_id for each in self.outcomes)]

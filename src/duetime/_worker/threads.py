@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from queue import SimpleQueue
@@ -16,6 +17,8 @@ from duetime._worker.handoff import Handoff
 class ThreadPool:
     """Grows to the work in hand.
 
+    One thread is woken at a time, and wakes the next if jobs are left. So short jobs run one after
+    another, and do not pass the GIL from thread to thread.
     Its threads are daemons, so that a stuck job does not keep the process from ending.
     """
 
@@ -24,13 +27,17 @@ class ThreadPool:
         self._loop = asyncio.get_running_loop()
         # Each job gets a copy, so that context variables never pass from one job to the next.
         self._scope = contextvars.copy_context()
-        self._waiting: SimpleQueue[Attempt | None] = SimpleQueue()
+        self._waiting: deque[Attempt] = deque()
+        self._wakeups: SimpleQueue[bool] = SimpleQueue()  # False ends a thread
+        self._is_waking = False
         self._threads = self._in_hand = 0
         self.endings = Handoff(self._end)
 
     def submit(self, attempt: Attempt) -> None:
         self._in_hand += 1
-        self._waiting.put(attempt)
+        self._waiting.append(attempt)
+        if not self._is_waking:
+            self._wake_one()
         if self._in_hand > self._threads:
             # If the system has no thread to spare, the job waits for one of ours.
             with suppress(RuntimeError):
@@ -39,16 +46,30 @@ class ThreadPool:
 
     def close(self) -> None:
         for _ in range(self._threads):
-            self._waiting.put(None)
+            self._wakeups.put(False)
+
+    def _wake_one(self) -> None:
+        self._is_waking = True
+        self._wakeups.put(True)
 
     def _serve(self) -> None:
-        thread_id, awaiter = threading.get_ident(), self._await
-        while (attempt := self._waiting.get()) is not None:
+        while self._wakeups.get():
+            self._is_waking = False
+            self._run_what_waits()
+
+    def _run_what_waits(self) -> None:
+        thread_id, awaiter, waiting = threading.get_ident(), self._await, self._waiting
+        while waiting:
+            try:
+                attempt = waiting.popleft()
+            except IndexError:  # another thread was quicker
+                return
+            if waiting and not self._is_waking:
+                self._wake_one()
             attempt.thread_id = thread_id
             ending = self._scope.copy().run(call_function, attempt, self._layers, awaiter)
             attempt.thread_id = None
             self.endings.put(attempt, ending)
-            del attempt, ending  # they may be large
 
     def _await(self, attempt: Attempt, coroutine: Coroutine[Any, Any, Any]) -> Any:
         future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
