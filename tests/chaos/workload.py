@@ -101,7 +101,7 @@ async def spawning(label, seconds=0):
 @app.task(name="spawning_apart", timeout="1s", retries=20, process=True)
 def spawning_apart(label, seconds=0):
     if process := start_subprocess(label):
-        process.wait()
+        raise RuntimeError(f"a signal has ended it: {process.wait()}")
     return note("end", label)
 
 

@@ -11,6 +11,7 @@ import time
 import traceback
 from collections.abc import Coroutine
 from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -32,6 +33,7 @@ from duetime._worker.tracking import track_offloads
 _PROGRESS_SECONDS = 0.05
 _PARENT_CHECK_SECONDS = 0.25
 _UNKNOWN_TASK_MILLIS = 5000
+_NICENESS = 10
 
 
 class Runner:
@@ -49,6 +51,7 @@ class Runner:
 
     def serve(self) -> None:
         """Returns when the worker has no more for it. The socket stays open until the exit."""
+        _give_way()
         flush_each_line()
         faulthandler.enable(2)  # so that a crash shows its stack in the log
         add_job_fields()
@@ -165,6 +168,16 @@ class Runner:
                     self._send_progress()
         self._family.end()  # nobody holds the job's claim now, so it must not go on
         os._exit(1)
+
+
+def _give_way() -> None:
+    """So that jobs which compute do not make the worker's other jobs late.
+
+    Outside a container, Linux shares the cores between sessions first, by a niceness of their own.
+    """
+    os.nice(_NICENESS)
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text(str(os.nice(0)))
 
 
 async def _first_of(*futures: "asyncio.Future[Any]") -> None:
