@@ -21,7 +21,7 @@ from duetime._model.names import check_flag, check_integer, check_known, check_n
 from duetime._model.options import JobOptions, Retention, Settings, TaskOptions
 from duetime._model.records import Check
 from duetime._model.rules import RuleOptions, ScheduleOptions, check_rule_id, define_rule
-from duetime._store.address import Address
+from duetime._store.address import Address, Credentials
 from duetime._store.doctor import examine
 from duetime._store.enqueue import JobTemplate, enqueue_many
 from duetime._store.requests import Operation
@@ -61,8 +61,9 @@ class App:
         defaults: TaskOptions | None = None,
         request_timeout: Duration = "5s",
         retention: Retention | None = None,
-        replicas: int = 0,
+        replicas: int | None = None,
         allow_eviction: bool = False,
+        credential_provider: Credentials | None = None,
     ) -> None:
         if namespace is None:
             namespace = os.environ.get("DUETIME_NAMESPACE") or "duetime"
@@ -72,11 +73,14 @@ class App:
             raise InvalidInput(f"defaults: give a dict of task options, not {brief(defaults)}.")
         if not isinstance(retention, Retention | None):
             raise InvalidInput(f"retention: give a Retention(...), not {brief(retention)}.")
+        if not (credential_provider is None or hasattr(credential_provider, "get_credentials")):
+            raise InvalidInput("credential_provider: give a CredentialProvider of redis-py.")
         timeout = duration_millis(request_timeout, "request_timeout", 10) / 1000
         options = StoreOptions(
             timeout,
-            check_integer(replicas, "replicas", 0, 100),
+            None if replicas is None else check_integer(replicas, "replicas", 0, 100),
             check_flag(allow_eviction, "allow_eviction"),
+            credential_provider,
         )
         self._core = Core(
             Store(Address(url) if url else None, check_namespace(namespace), options),

@@ -259,14 +259,16 @@ def test_a_job_by_name_is_checked_in_the_worker(app, make_app):
             caller.enqueue("rides.offer", args=args)
 
 
-def test_a_job_from_before_a_deploy_fails_naming_the_new_field(make_app):
+def test_a_job_from_before_a_deploy_fails_naming_the_new_field(make_app, clock):
     class NewOrder(Order):
         currency: str
 
     old, new = make_app(), make_app()
     job = echo_task(old, Order).enqueue(Order(id=AN_ID, total=Decimal("9.90")))
     echo_task(new, NewOrder)
-    new.worker().run(until_idle=True)
+    for _ in range(2):  # it waits an hour for a worker that it fits
+        new.worker().run(until_idle=True)
+        clock.advance("1h")
     info = new.jobs.get(job.id).info()
     assert (info.status, info.attempts) == ("failed", 1)
     assert "currency" in info.errors[0].message

@@ -13,7 +13,7 @@ from chaos.load import Load
 from chaos.run import settle
 from duetime import App, DuetimeError, ServerUnavailable
 from duetime.web import create_app
-from support.deployments import Cluster, Sentinels, is_in_sync, make_certificates
+from support.deployments import Cluster, Sentinels, make_certificates
 from support.namespace import Namespace
 from support.server import Server, free_port
 from support.waiting import wait_until
@@ -99,9 +99,9 @@ def test_a_restricted_user(server, namespace, use_everything, cli):
     assert (doctor.returncode, "RPUSH" in doctor.stdout) == (1, True)
 
 
-def under_load(deployment, folder, namespace, upheavals, replicas):
+def under_load(deployment, folder, namespace, upheavals):
     """Jobs of every kind go on while each upheaval happens."""
-    app = App(deployment.url, namespace=namespace, replicas=replicas)
+    app = App(deployment.url, namespace=namespace)
     with closing(Fleet(folder, namespace, [deployment.url] * 2, 20)) as fleet:
         wait_until(lambda: len(app.workers.list()) == 2)
         load, failovers = Load(app, 1, 300), []
@@ -123,17 +123,22 @@ def under_load(deployment, folder, namespace, upheavals, replicas):
 def test_sentinel_with_a_failover_under_load(tmp_path, use_everything):
     with closing(Sentinels(tmp_path)) as deployment:
         deployment.start()
-        assert use_everything(deployment.url)["replication"] == "warning"
+        assert use_everything(deployment.url)["replication"] == "ok"
 
         def fail_over():
             deployment.primary_of("load").kill()
+            return True
+
+        def plan_a_failover():
+            deployment.fail_over()
             return True
 
         def lose_a_sentinel():
             deployment.sentinels[0].kill()
 
         assert (
-            under_load(deployment, tmp_path, "load", [fail_over, lose_a_sentinel], replicas=1) == {}
+            under_load(deployment, tmp_path, "load", [plan_a_failover, fail_over, lose_a_sentinel])
+            == {}
         )
 
 
@@ -149,10 +154,12 @@ def test_cluster_with_a_migration_and_a_failover_under_load(tmp_path, use_everyt
             app.worker().run(until_idle=True)
             assert job.result(0) == 1
 
+        def plan_a_failover():
+            cluster.fail_over("load")
+            return True
+
         def fail_over():
             old = cluster.primary_of("load")
-            spare = cluster.add_replica_of(old)  # for `replicas=1` to hold afterwards too
-            wait_until(lambda: is_in_sync(spare) and cluster.is_agreed())
             old.kill()
             return True
 
@@ -161,7 +168,10 @@ def test_cluster_with_a_migration_and_a_failover_under_load(tmp_path, use_everyt
         )
         assert (
             under_load(
-                cluster, tmp_path, "load", [lambda: cluster.migrate("load"), fail_over], replicas=1
+                cluster,
+                tmp_path,
+                "load",
+                [lambda: cluster.migrate("load"), plan_a_failover, fail_over],
             )
             == {}
         )

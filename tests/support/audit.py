@@ -11,7 +11,7 @@ ENDED = ("complete", "failed", "cancelled", "expired")
 SINGLE_KEYS = {
     *("meta", "receipts", "agenda", "agenda:cursors", "stats:totals", "stats:periods"),
     *("jobs", "states", "errors", "payloads", "results", *(f"log:{each}" for each in ENDED)),
-    *("expiries", "dependencies", "unique", "unique:expiries", "tasks", "leases"),
+    *("expiries", "dependencies", "unique", "unique:expiries", "tasks", "owners", "leases"),
     *("lanes", "lanes:by-queue", "lanes:due", "lanes:ready", "lanes:retrying"),
     *("queues:paused", "queues:running", "wakeup:live", "wakeup:backfill"),
     *("limits", "limits:buckets", "limits:backlogs"),
@@ -42,6 +42,8 @@ def _job(job_id, record, state):
     )
     if kind in ("unknown", "large", "suspect", "quarantine"):
         kind = f"{kind}\t{task}"
+    elif kind == "unfit":
+        kind = f"{kind}\t{task}\t{history['misfit']['cause']}"
     elif limit:
         kind = "limited"
     return SimpleNamespace(
@@ -105,8 +107,9 @@ class Audit:
             ("due:{}", "ready:{}", "tombstones:{}"): lanes,
             ("blocked:{}", "lanes:ready:{}", "wakeup:live:{}", "wakeup:backfill:{}"): queues,
             ("worker:{}", "worker:{}:jobs", "worker:{}:tasks"): keys["leases"],
-            ("worker:{}:rules", "worker:{}:cancels", "worker:{}:wakeup"): keys["leases"],
-            ("removed:{}:jobs", "removed:{}:rules"): self._items("recovery"),
+            ("worker:{}:manifest", "worker:{}:cancels", "worker:{}:wakeup"): keys["leases"],
+            ("worker:{}:misfits",): keys["leases"],
+            ("removed:{}:jobs", "removed:{}:manifest"): self._items("recovery"),
             ("group:{}", "group:{}:ranges", "group:{}:next", "group:{}:followers"): groups,
             ("group:{}:failed", "group:{}:redo", "group:{}:rules"): groups,
             ("gaps:{}", "manual:{}", "backfilling:{}", "reading:{}"): keys["rules"],
@@ -186,7 +189,7 @@ class Audit:
         assert listed <= keys["lanes"].keys()
         expected = defaultdict(set)
         for lane in listed:
-            _, kind, task = (lane + "\t\t").split("\t")[:3]
+            kind, _, task = lane.partition("\t")[2].partition("\t")
             for scope in ("", queue_of(lane)) if queue_of(lane) not in paused else ():
                 if task:
                     expected[f"restricted:lanes:{kind}\t{scope}\t{task}"].add(lane)

@@ -54,14 +54,33 @@ class Sentinels(Deployment):
         """
         self.sentinels = [self.add(sentinel_config=config) for _ in range(3)]
         for sentinel in self.sentinels:
-            for kind in ("SENTINELS", "REPLICAS"):
-                wait_until(lambda s=sentinel, k=kind: len(ask(s, "SENTINEL", k, "jobs")) == 2)
+            ask(sentinel, "SENTINEL", "DEBUG", "info-period", 500, "publish-period", 500)
+        for sentinel in self.sentinels:
+            wait_until(lambda s=sentinel: len(ask(s, "SENTINEL", "SENTINELS", "jobs")) == 2)
+        wait_until(self.is_agreed)
         hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
         self.url = f"redis+sentinel://{hosts}/jobs/0"
 
     def primary_of(self, _namespace):
         _, port = ask(self.sentinels[-1], "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "jobs")
         return next(server for server in self.servers if server.port == int(port))
+
+    def fail_over(self):
+        """A planned one. Returns when the old primary follows the new, and the sentinels know."""
+        old = self.primary_of("")
+        ask(self.sentinels[0], "SENTINEL", "FAILOVER", "jobs")
+        wait_until(lambda: self.primary_of("") is not old)
+        # It takes writes meanwhile. The sentinels would demote it only after many seconds.
+        others = [each for each in self.servers[:3] if each not in (old, self.primary_of(""))]
+        new_port = self.primary_of("").port
+        wait_until(lambda: others[0].client.info("replication").get("master_port") == new_port)
+        old.client.replicaof("127.0.0.1", new_port)
+        wait_until(lambda: all(map(is_in_sync, [old, *others])) and self.is_agreed())
+
+    def is_agreed(self):
+        """Whether each sentinel knows that both replicas are in sync."""
+        lists = (ask(sentinel, "SENTINEL", "REPLICAS", "jobs") for sentinel in self.sentinels)
+        return all([replica.count("ok") for replica in each] == [1, 1] for each in lists)
 
 
 class Cluster(Deployment):
@@ -115,6 +134,15 @@ class Cluster(Deployment):
                 return next(server for server in self.servers if server.port == port)
         return None
 
+    def fail_over(self, namespace):
+        """A planned one."""
+        old = self.primary_of(namespace)
+        infos = ((each, each.client.info("replication")) for each in self.servers)
+        replica = next(each for each, info in infos if info.get("master_port") == old.port)
+        ask(replica, "CLUSTER", "FAILOVER")
+        wait_until(lambda: self.primary_of(namespace) is replica and is_in_sync(old))
+        wait_until(self.is_agreed)
+
     def migrate(self, namespace):
         """Moves the namespace's slot to another primary, a few keys at a time."""
         slot, source = self.slot_of(namespace), self.primary_of(namespace)
@@ -131,7 +159,7 @@ class Cluster(Deployment):
             ask(server, "CLUSTER", "SETSLOT", slot, "NODE", target_id)
 
 
-def make_certificates(folder):
+def make_certificates(folder, name="IP:127.0.0.1"):
     """A private CA in ca.pem, and the server's certificate and key beside it."""
     beside_server = str(Path(find_server_binary()).parent)
     openssl = shutil.which("openssl", path=os.pathsep.join([os.environ["PATH"], beside_server]))
@@ -148,6 +176,6 @@ def make_certificates(folder):
     for arguments in (
         "-subj /CN=ca -keyout ca.key -out ca.pem -addext keyUsage=critical,keyCertSign",
         "-subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key "
-        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        f"-addext subjectAltName={name} -addext basicConstraints=CA:FALSE",
     ):
         subprocess.run([*new, *arguments.split()], cwd=folder, check=True, capture_output=True)

@@ -17,6 +17,7 @@ class Proxy:
         self.lost_replies = 0
         self.held = None
         self.is_refusing = False
+        self.rewrite = None  # two texts of one length, for replies
         threading.Thread(target=self._accept, daemon=True).start()
 
     def lose_reply_to(self, marker, before_closing=lambda: None):
@@ -80,7 +81,7 @@ class Proxy:
                     self._before_closing()
                     break
                 if server not in self._silenced:
-                    client.sendall(data)
+                    client.sendall(data.replace(*self.rewrite) if self.rewrite else data)
         if client not in self._silenced:
             _hang_up(client)
 

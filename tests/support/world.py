@@ -109,6 +109,7 @@ class World:
             Outcome(job_id, "again", PROBLEM),
             Outcome(job_id, "retry", PROBLEM, "d", 20_000),
             Outcome(job_id, "fail", PROBLEM),
+            Outcome(job_id, "unfit", PROBLEM, cause=self._dice.choice("ab")),
             Outcome(job_id, "crash", PROBLEM),
             Outcome(job_id, "stuck", stack="here"),
             Outcome(job_id, "snooze", None, "d", 5000),

@@ -10,7 +10,9 @@ from duetime._cli.output import WORK_FAILED, cell, print_json
 
 
 def doctor(
-    replicas: Annotated[int, Option(metavar="N", help="What the app gives as `replicas`.")] = 0,
+    replicas: Annotated[
+        int | None, Option(metavar="N", help="What the app gives as `replicas`.")
+    ] = None,
     url: Url = None,
     namespace: Namespace = None,
     as_json: AsJson = False,

@@ -27,8 +27,8 @@ def web(
     ] = None,
     read_only: Annotated[bool, Option("--read-only", help="Refuse every change.")] = False,
     replicas: Annotated[
-        int, Option(metavar="N", help="Answer an enqueue once this many replicas have it.")
-    ] = 0,
+        int | None, Option(metavar="N", help="Answer an enqueue once this many replicas have it.")
+    ] = None,
     allow_eviction: Annotated[
         bool, Option("--allow-eviction", help="Accept a server that may evict jobs.")
     ] = False,
@@ -95,4 +95,4 @@ def open_dashboard(
 def _app_of(supervisor: Supervisor) -> App:
     assert supervisor.server  # a process tells it before it starts
     url, namespace = supervisor.server
-    return App(url, namespace=namespace)
+    return App(url, namespace=namespace, credential_provider=supervisor.credentials)

@@ -26,6 +26,7 @@ _WAITING_FOR: dict[str | None, str] = {
     "job": "another job",
     "key": "the running job with its key",
     "queue": "its paused queue",
+    "fit": "a worker whose version of its task takes these arguments",
     "worker": "a worker that knows the task",
     "rule": "the previous run of its rule",
     "input": "a check of its input",

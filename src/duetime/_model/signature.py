@@ -1,6 +1,7 @@
 """A function's arguments and result, on their way between the caller and the worker.
 
-Arguments travel as one array: the keyword arguments or nil, then the positional ones.
+Arguments travel as one array: the keyword arguments or nil, then the positional ones. In a call by
+name, which nobody has checked against the function, the first is wrapped in an array.
 """
 
 import inspect
@@ -22,8 +23,9 @@ from duetime._model.codec import (
     encode_unchecked,
     pack,
 )
+from duetime._model.dropped import dropped_field, may_drop_fields
 from duetime._model.errors import InvalidInput, brief
-from duetime._model.fidelity import DEEPEST, Comparison, Unfit
+from duetime._model.fidelity import ATOMS, DEEPEST, Comparison, Unfit
 from duetime._model.options import JobOptions
 from duetime._model.records import Run
 
@@ -31,16 +33,28 @@ Arguments: TypeAlias = tuple[Sequence[Any], dict[str, Any]]
 _Plan: TypeAlias = list[tuple[str, Codec]]
 
 _split = msgspec.msgpack.Decoder(list[Raw]).decode
-_split_keywords = msgspec.msgpack.Decoder(dict[str, Raw] | None).decode
+_split_keywords = msgspec.msgpack.Decoder(
+    dict[str, Raw] | tuple[dict[str, Raw] | None] | None
+).decode
 NO_ARGUMENTS = pack([None])
 _Kind = inspect.Parameter
 
 
-def _join(values: list[Raw], keywords: Mapping[str, object]) -> bytes:
+def _join(values: list[Raw], keywords: Mapping[str, object], is_by_name: bool = False) -> bytes:
     """`values` are the positional arguments, then one for each of `keywords`."""
     count = len(values) - len(keywords)
-    named = dict(zip(keywords, values[count:], strict=True))
-    return check_size(encode_unchecked([named or None, *values[:count]]))
+    named = dict(zip(keywords, values[count:], strict=True)) or None
+    return check_size(encode_unchecked([[named] if is_by_name else named, *values[:count]]))
+
+
+def is_by_name(payload: bytes | Raw) -> bool:
+    return isinstance(_split_keywords(_split(payload)[0]), tuple)
+
+
+def _parts(payload: bytes | Raw) -> tuple[list[Raw], dict[str, Raw]]:
+    first, *positional = _split(payload)
+    named = _split_keywords(first)
+    return positional, (named[0] if isinstance(named, tuple) else named) or {}
 
 
 def _each(convert: Callable[[Codec, Any], Any], plan: _Plan, values: Iterable[object]) -> list[Any]:
@@ -71,8 +85,7 @@ def _unnamed_plan(count: int, keywords: tuple[str, ...]) -> _Plan:
 def _decode(
     payload: bytes | Raw, plan_for: Callable[[int, tuple[str, ...]], _Plan]
 ) -> tuple[list[Any], dict[str, Any]]:
-    first, *positional = _split(payload)
-    named = _split_keywords(first) or {}
+    positional, named = _parts(payload)
     count = len(positional)
     values = _each(Codec.decode, plan_for(count, tuple(named)), [*positional, *named.values()])
     return values[:count], dict(zip(named, values[count:], strict=True))
@@ -87,13 +100,13 @@ def encode_by_name(task: str, args: Sequence[object], kwargs: Mapping[str, objec
     ):
         raise InvalidInput(f"kwargs: give a dict with text keys, not {brief(kwargs)}.")
     try:
-        if len(payload := pack((kwargs or None, *args))) <= DEEPEST:  # too short to be too deep
+        if len(payload := pack(((kwargs or None,), *args))) <= DEEPEST:  # too short to be too deep
             return payload
     except Exception:
         pass  # the careful way below names the argument
     try:
         plan = _unnamed_plan(len(args), tuple(kwargs))
-        return _join(_each(_encode_loosely, plan, [*args, *kwargs.values()]), kwargs)
+        return _join(_each(_encode_loosely, plan, [*args, *kwargs.values()]), kwargs, True)
     except Unfit as error:
         raise InvalidInput(f"{task}: {error}") from error.__cause__
 
@@ -139,6 +152,23 @@ class Signature:
             return self._decode_positional(payload)[1:], {}
         except Exception:
             return _decode(payload, self._plan)
+
+    @cached_property
+    def may_drop_fields(self) -> bool:
+        return any(may_drop_fields(codec.annotation) for codec in self._codecs.values())
+
+    def check_none_dropped(self, payload: bytes | Raw, arguments: Arguments) -> None:
+        """Raises `Unfit` if the payload has a field that these, its arguments, lack."""
+        (positional, named), is_dumped = _parts(payload), not is_by_name(payload)
+        pairs = [
+            *zip(positional, arguments[0], strict=False),
+            *zip(named.values(), map(arguments[1].get, named), strict=True),
+        ]
+        for data, value in pairs:
+            if type(value) not in ATOMS and (
+                name := dropped_field(ANY.decode(data), value, is_dumped)
+            ):
+                raise Unfit(f"{self._task} would lose the field {brief(name)} of an argument")
 
     def encode_params(self, params: Mapping[str, Any]) -> bytes:
         """For a rule, whose function takes its `Run` first unless it needs none."""
@@ -201,7 +231,9 @@ class Signature:
         """One call that decodes the commonest shape: every parameter, given by position."""
         try:
             plan = self._plan(len(self.parameters.parameters), ())
-            shape = tuple.__class_getitem__((None, *(codec.annotation for _, codec in plan)))
+            shape = tuple.__class_getitem__(
+                (tuple[None] | None, *(codec.annotation for _, codec in plan))
+            )
             return msgspec.msgpack.Decoder(shape, dec_hook=decode_other).decode
         except (Unfit, TypeError, NameError):
             return msgspec.msgpack.Decoder(tuple[()]).decode  # matches no payload

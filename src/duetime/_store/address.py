@@ -1,14 +1,17 @@
 """Where the server is: finding its URL, and reading it without ever showing the password."""
 
+import copy
 import os
+import re
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from typing import Any, NamedTuple, Protocol
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import redis
 import redis.asyncio
 
 from duetime._model.errors import InvalidInput, ServerUnavailable
+from duetime._store import tls
 
 DEV_FOLDER = ".duetime"
 URL_FILE = "url"
@@ -22,20 +25,26 @@ _SCHEMES = {
 }
 _CONNECTIONS: dict[str, tuple[Any, Any]] = {
     "redis": (redis.Connection, redis.asyncio.Connection),
-    "rediss": (redis.SSLConnection, redis.asyncio.SSLConnection),
+    "rediss": (tls.Connection, tls.AsyncConnection),
     "unix": (redis.UnixDomainSocketConnection, redis.asyncio.UnixDomainSocketConnection),
 }
 # These are duetime's to set, or belong to a pool that it does not use.
 _RESERVED_OPTIONS = {
     *("connection_class", "decode_responses", "health_check_interval", "max_connections"),
     *("protocol", "encoding", "retry", "retry_on_error", "retry_on_timeout", "timeout"),
-    *("socket_connect_timeout", "socket_timeout"),
+    *("socket_connect_timeout", "socket_timeout", "ssl"),
 }
 _SERVER_PORT, _SENTINEL_PORT = 6379, 26379
 _ENCODE_IT = (
     "If the password holds any of @ / # ? % [ ], percent-encode it: "
     'urllib.parse.quote(password, safe="").'
 )
+
+
+class Credentials(Protocol):
+    """A `CredentialProvider` of redis-py."""
+
+    def get_credentials(self) -> tuple[str] | tuple[str, str]: ...
 
 
 class Node(NamedTuple):
@@ -63,6 +72,7 @@ class Address:
         self.seeds = [Node()]  # whom to ask where the namespace is
         try:
             parts = urlsplit(f"{known}://{rest}")
+            known = _scheme_with(known, parse_qs(parts.query).get("ssl", [""])[-1])
             credentials, at, hosts = parts.netloc.rpartition("@")
             self.shown, path = f"{scheme}://{hosts}{parts.path}", parts.path
             if scheme.lower().endswith("+sentinel"):
@@ -92,17 +102,41 @@ class Address:
 
         self.host: str = options.get("host", "localhost")
         self._classes = _CONNECTIONS[known]
-        self._for_sentinels = {"db": 0} | {
+        self._for_sentinels = {"db": 0, "credential_provider": None} | {
             name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")
         }
         self._options = {name: options[name] for name in options.keys() - _RESERVED_OPTIONS}
+        if "ssl_cert_reqs" in options:  # Celery's users have CERT_NONE
+            self._options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
         self._options |= {"protocol": 2, "driver_info": None}
-        try:
-            self.connection(Node(), 1)
-        except (TypeError, redis.RedisError):
-            raise InvalidInput(
-                f"The server's URL has an option that redis-py does not take. {_ENCODE_IT}"
-            ) from None
+        self._for_nodes: dict[str, str] = {}
+        self._check_options(may_name_them="@" not in parts.query)
+
+    def with_credentials(self, credentials: Credentials | None) -> "Address":
+        """They take the place of any user and password in the URL."""
+        if not credentials:
+            return self
+        address = copy.copy(self)
+        login = {"credential_provider": credentials, "username": None, "password": None}
+        address._options = self._options | login
+        return address
+
+    def verify_by_url(self) -> None:
+        """For nodes that announce IP addresses, and have a certificate for the URL's host."""
+        self._for_nodes["certified_name"] = self.host
+
+    def _check_options(self, may_name_them: bool) -> None:
+        """Without `may_name_them`, what looks like an option may be part of a password."""
+        for name, value in self._options.items():
+            try:
+                self._classes[0](**{name: value})
+            except (TypeError, redis.RedisError):
+                if may_name_them and re.fullmatch("[a-z_]+", name):
+                    advice = " Options for TLS need rediss://." if name.startswith("ssl") else ""
+                    problem = f"redis-py does not take the option {name} as given.{advice}"
+                else:
+                    problem = f"redis-py does not take one of its options. {_ENCODE_IT}"
+                raise InvalidInput(f"The server's URL cannot be used: {problem}") from None
 
     def connection(self, node: Node, timeout: float) -> Any:
         """redis-py's connections do not retry unless told to."""
@@ -117,7 +151,7 @@ class Address:
         )
 
     def _options_for(self, node: Node) -> dict[str, Any]:
-        place = {"host": node.host, "port": node.port} if node.host else {}
+        place = {"host": node.host, "port": node.port, **self._for_nodes} if node.host else {}
         return self._options | place | (self._for_sentinels if node.is_sentinel else {})
 
     def _read_service(self, path: str) -> str:
@@ -125,6 +159,11 @@ class Address:
         service, _, database = path.lstrip("/").partition("/")
         self.service = "" if "@" in service else unquote(service)
         return f"/{database}"
+
+
+def _scheme_with(scheme: str, ssl: str) -> str:
+    """`?ssl=True` asks for TLS too. `?ssl=False` does not take it away."""
+    return "rediss" if scheme == "redis" and ssl.lower() in ("true", "1", "yes") else scheme
 
 
 def _nodes(hosts: str, default_port: int, is_sentinel: bool) -> list[Node]:

@@ -12,12 +12,12 @@ from redis import exceptions
 
 from duetime._model.errors import DuetimeError, ServerUnavailable
 from duetime._store.address import Node
+from duetime._store.eviction import EVICTION_FIX
 from duetime._store.functions import load_functions
 from duetime._store.library import Access, library
-from duetime._store.requests import Operation, Request
-from duetime._store.target import FAILURES, Target
-
-EVICTION_FIX = "Set maxmemory-policy to noeviction"
+from duetime._store.replication import FailingOver
+from duetime._store.requests import FAILURES, Operation, Request, is_busy
+from duetime._store.target import Target
 
 _PASSING_REFUSALS = {
     *("BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "READONLY", "UNBLOCKED"),
@@ -28,6 +28,7 @@ _CONNECTION_IS_FINE = {"ASK", "CLOCK", "NOSCRIPT", "TRYAGAIN"}
 _NO_FUNCTION = "Function not found"
 _LOAD_AGAIN_SECONDS = 60  # after a server has refused functions for now, as a full one does
 _LONGEST_PAUSE = 0.2
+_REPLICAS_SECONDS = 0.5  # one that takes longer is not waited for, by default
 _pack_command: Callable[[Any], bytes] = hiredis.pack_command
 _pack = msgspec.msgpack.Encoder().encode
 
@@ -80,9 +81,7 @@ class Delivery:
         self._failures = 0
         self._cause: Exception | None = None
         self._with_source = self._is_sent = self._is_in_doubt = self._is_awaiting_replicas = False
-        self.replicas = (
-            target.options.replicas if request.script and request.script.needs_receipt else 0
-        )
+        self.replicas = 0
         sender.number += 1
 
     def command(self) -> bytes:
@@ -99,6 +98,13 @@ class Delivery:
             )
         head: tuple[object, ...] = (script.name, self._request.request)
         if script.needs_receipt:
+            self.replicas = target.replicas.count()
+            if self.replicas and not target.replicas.can_wait:
+                target.lose_node()
+                raise Forbidden(
+                    f"The server at {target.address.shown} does not allow WAIT, which "
+                    f"App(replicas={self.replicas}) needs. Nothing was stored."
+                )
             sent_at = int((self._began + target.clock_offset) * 1000)
             window = int(target.options.timeout * 1000) + 1000
             head += (self._sender.id, self._sender.number, sent_at, window)
@@ -113,15 +119,20 @@ class Delivery:
         command = _pack_command((*call, *target.keys, _pack(head)[1:], *arguments))
         if self.replicas:
             # The server ends a WAIT only at its next tick, so it gets half the time.
-            return command + _pack_command(("WAIT", self.replicas, int(self.patience() * 500) + 1))
+            seconds = self.patience() / 2
+            if target.replicas.wanted is None:
+                seconds = min(seconds, _REPLICAS_SECONDS)
+            return command + _pack_command(("WAIT", self.replicas, int(seconds * 1000) + 1))
         return command
 
     def await_replicas(self) -> None:
         self._is_awaiting_replicas = True
 
-    def check_replicas(self, count: int) -> None:
+    def check_replicas(self, count: int) -> Operation[None]:
         if count < self.replicas:
-            raise self._too_few(count)
+            if self._target.replicas.wanted is not None:
+                raise self._too_few(count)
+            yield from self._target.replicas.excuse_all_but(count)
 
     def _too_few(self, count: int) -> _TooFewReplicas:
         return _TooFewReplicas(
@@ -172,6 +183,8 @@ class Delivery:
             self._target.clock_offset = int(str(error).split()[1]) / 1000 - time.monotonic()
         elif refusal := self._lasting_refusal(error, code):
             raise refusal from error
+        if "IP address mismatch" in str(error):
+            self._target.address.verify_by_url()
         if code not in _CONNECTION_IS_FINE:
             self._target.lose_node()
 
@@ -200,7 +213,7 @@ class Delivery:
         address, cause = self._target.address, (str(error) or "no answer").rstrip(".")
         if code:
             message = f"The server at {address.shown} is refusing requests ({code}): {cause}."
-        elif isinstance(error, _TooFewReplicas):
+        elif isinstance(error, _TooFewReplicas | FailingOver):
             message = f"At {address.shown}, {cause}. Check them with `duetime doctor`."
         else:
             message = f"Cannot reach the server at {address.shown}: {cause}. {address.advice}"
@@ -209,10 +222,14 @@ class Delivery:
     def _lasting_refusal(self, error: Exception, code: str | None) -> DuetimeError | None:
         server = f"The server at {self._target.address.shown}"
         if isinstance(error, exceptions.AuthenticationError):
-            return ServerUnavailable(
-                f"{server} refused the login. Check the URL's user and password."
-            )
-        is_passing = code in _PASSING_REFUSALS or str(error) == _NO_FUNCTION
+            if not self._target.options.credentials:
+                return ServerUnavailable(
+                    f"{server} refused the login. Check the URL's user and password."
+                )
+            # A token may have expired, and a new connection asks for another.
+            cause = f"{server} refused the login that credential_provider gave."
+            return ServerUnavailable(cause) if self._failures else None
+        is_passing = is_busy(error) or code in _PASSING_REFUSALS or str(error) == _NO_FUNCTION
         if is_passing or not isinstance(error, exceptions.ResponseError):
             return None
         if code == "MIGRATE":

@@ -7,11 +7,12 @@ import msgspec
 from duetime._model.errors import DuetimeError
 from duetime._model.records import Check, CheckStatus
 from duetime._store.commands import Command
-from duetime._store.delivery import EVICTION_FIX, Forbidden, OlderFormat, acl_rule
+from duetime._store.delivery import Forbidden, OlderFormat, acl_rule
+from duetime._store.eviction import EVICTION_FIX, evicting_policy, never_evicts, parse_info
 from duetime._store.library import Access
 from duetime._store.requests import Operation, server_command
 from duetime._store.stored import Fault
-from duetime._store.target import Target, evicting_policy, parse_info
+from duetime._store.target import Target
 
 _OK, _WARNING, _ERROR = CheckStatus.OK, CheckStatus.WARNING, CheckStatus.ERROR
 _NEARLY_FULL = 0.9
@@ -19,8 +20,9 @@ _NEARLY_FULL = 0.9
 # All that the Lua calls, and what workers send themselves.
 SERVER_COMMANDS = """
     APPEND BZPOPMIN EXISTS GET GETRANGE HDEL HEXISTS HGET HGETALL HINCRBY HKEYS HLEN HMGET
-    HRANDFIELD HSCAN HSET HSTRLEN LINDEX LPOP RENAME RPUSH SADD SCARD SETRANGE SINTER SISMEMBER
-    SMEMBERS SMISMEMBER SPOP SRANDMEMBER SREM SSCAN TIME UNLINK XADD XDEL XLEN XRANGE XREVRANGE
+    HRANDFIELD HSCAN HSET HSTRLEN LINDEX LPOP RENAME RPUSH SADD SCARD SDIFF SETRANGE SINTER
+    SISMEMBER SMEMBERS SMISMEMBER SPOP SRANDMEMBER SREM SSCAN TIME UNLINK XADD XDEL XLEN XRANGE
+    XREVRANGE
     XTRIM ZADD ZCARD ZCOUNT ZLEXCOUNT ZMSCORE ZRANDMEMBER ZRANGE ZRANGEBYLEX ZRANGEBYSCORE
     ZREM ZREMRANGEBYRANK ZREMRANGEBYSCORE ZREVRANGEBYLEX ZREVRANGEBYSCORE ZSCAN ZSCORE
 """.split()  # noqa: SIM905
@@ -69,7 +71,9 @@ def examine(target: Target) -> Operation[list[Check]]:
     except DuetimeError as error:
         permissions = Check("permissions", _ERROR, str(error))
     if not info:
-        unknown = ("version", "persistence", "eviction", "replication")
+        unknown = ["version", "persistence", "eviction"]
+        of_data = [*_without_wait(target), *of_data]
+        unknown += ["replication"] * target.replicas.can_wait
         advice = "Allow the user +info, or check it with the server's provider."
         return [
             permissions,
@@ -81,7 +85,7 @@ def examine(target: Target) -> Operation[list[Check]]:
         _persistence(info),
         *_memory(info, target),
         permissions,
-        _replication(info, target),
+        *(_without_wait(target) or [_replication(info, target)]),
         *of_data,
     ]
 
@@ -130,8 +134,11 @@ def _memory(info: dict[str, str], target: Target) -> Iterator[Check]:
     if policy := evicting_policy(info):
         status = _WARNING if target.options.allow_eviction else _ERROR
         yield Check("eviction", status, f"{policy} may evict jobs", f"{EVICTION_FIX}.")
-    else:
+    elif never_evicts(info):
         yield Check("eviction", _OK, "it never evicts jobs")
+    else:
+        advice = "Check with the server's provider that eviction is off."
+        yield Check("eviction", CheckStatus.UNKNOWN, "it does not say whether it evicts", advice)
     used, cap = int(info.get("used_memory", 0)), int(info.get("maxmemory", 0))
     if cap and used > cap * _NEARLY_FULL:
         yield Check(
@@ -142,8 +149,18 @@ def _memory(info: dict[str, str], target: Target) -> Iterator[Check]:
         )
 
 
+def _without_wait(target: Target) -> list[Check]:
+    if target.replicas.can_wait:
+        return []
+    if target.replicas.wanted:
+        finding = "WAIT is not allowed, so every enqueue is refused"
+        return [Check("replication", _ERROR, finding, "Allow WAIT, or leave out replicas=.")]
+    finding = "WAIT is not allowed, so a failover can lose the jobs that were just accepted"
+    return [Check("replication", _WARNING, finding, "Allow WAIT, if the provider can.")]
+
+
 def _replication(info: dict[str, str], target: Target) -> Check:
-    count, wanted = int(info.get("connected_slaves", 0)), target.options.replicas
+    count, wanted = int(info.get("connected_slaves", 0)), target.replicas.count()
     if info.get("role") != "master":
         return Check(
             "replication",
@@ -151,7 +168,7 @@ def _replication(info: dict[str, str], target: Target) -> Check:
             "this server is a replica",
             "Give the primary's URL, or a redis+sentinel:// one.",
         )
-    if count < wanted:
+    if count < wanted and target.replicas.wanted:
         return Check(
             "replication",
             _ERROR,
@@ -163,7 +180,7 @@ def _replication(info: dict[str, str], target: Target) -> Check:
             "replication",
             _WARNING,
             "a failover can lose the jobs that were just accepted",
-            "Use App(replicas=1).",
+            "Use App(replicas=1), or a URL of the sentinels or the cluster with no replicas=.",
         )
     return Check(
         "replication",

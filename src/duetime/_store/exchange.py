@@ -21,6 +21,7 @@ Verb: TypeAlias = Literal[
     "release",
     "decline",
     "park",
+    "unfit",
     "limit",
     "progress",
     "stuck",
@@ -44,6 +45,7 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     limit: StoredLimit | None = None
     progress: Sequence[float] | None = None
     stack: str | None = None
+    cause: str | None = None
 
 
 class Report(msgspec.Struct):

@@ -27,6 +27,7 @@ class Profile(msgspec.Struct):
     pid: int
     concurrency: int
     lease: int
+    retention: dict[str, int] = {}
     queues: list[str] | None = None
     joined_at: int = 0
 
@@ -62,13 +63,11 @@ def join(
     finished_age, failed_age, size = declared.retention.limits()
     if cap := int((yield from read_info()).get("maxmemory", 0)):
         size = min(size, cap // 8)
+    retention = {"finished_age": finished_age, "failed_age": failed_age, "bytes": size}
     request = {
-        "profile": profile,
+        "profile": msgspec.structs.replace(profile, retention=retention),
         "exchange": last_exchange,
         "age": round(age * 1000),
-        "finished_age": finished_age,
-        "failed_age": failed_age,
-        "bytes_cap": size,
     }
     while True:
         membership = yield from _JOIN(request)

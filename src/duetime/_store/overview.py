@@ -53,7 +53,7 @@ class _Workers(msgspec.Struct):
 
 
 _READ_QUEUES = Command[_Queues]("read_queues", Access.READ, _Queues)
-_PAUSE_QUEUE = Change("pause_queue")
+_PAUSE_QUEUE = Change("pause_queue", needs_receipt=True)
 _CLEAR_QUEUE = Command[_Cleared]("clear_queue", Access.WRITE, _Cleared, needs_receipt=True)
 _READ_WORKERS = Command[_Workers]("read_workers", Access.READ, _Workers)
 

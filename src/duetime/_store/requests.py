@@ -5,12 +5,20 @@ from collections.abc import Generator, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
+from redis import exceptions
 
 from duetime._store.address import Node
 from duetime._store.library import Access
 
 T = TypeVar("T")
 Argument: TypeAlias = bytes | str | int
+
+FAILURES = (exceptions.RedisError, OSError)  # OSError includes asyncio's TimeoutError
+
+
+def is_busy(error: Exception) -> bool:
+    """Whether the server has refused for now, and so has told nothing about itself."""
+    return getattr(error, "status_code", None) == "BUSY" or "max number of clients" in str(error)
 
 
 class Script(msgspec.Struct, frozen=True):

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from duetime._store.address import Address, find_address
 from duetime._store.delivery import Delivery, Sender
 from duetime._store.protocol import AsyncConnection
-from duetime._store.requests import Operation, Probe, Request, Step
-from duetime._store.target import FAILURES, StoreOptions, Target
+from duetime._store.requests import FAILURES, Operation, Probe, Request, Step
+from duetime._store.target import StoreOptions, Target
 
 T = TypeVar("T")
 
@@ -135,7 +135,7 @@ class Store:
                     reply = sender.connection.read_response()
                     if delivery.replicas:
                         delivery.await_replicas()
-                        delivery.check_replicas(sender.connection.read_response())
+                        self.run(delivery.check_replicas(sender.connection.read_response()))
                     return reply
                 except FAILURES as error:
                     if not delivery.keeps_connection(error):
@@ -173,7 +173,7 @@ class Store:
                     reply = await connection.reply()
                     if delivery.replicas:
                         delivery.await_replicas()
-                        delivery.check_replicas(await connection.reply())
+                        await self.arun(delivery.check_replicas(await connection.reply()))
                 except FAILURES as error:
                     if not delivery.keeps_connection(error):
                         await _ahang_up([sender])

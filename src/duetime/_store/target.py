@@ -1,31 +1,32 @@
 """A namespace on a deployment, and which of its servers holds the namespace now."""
 
-import re
 import time
 from typing import Any, NamedTuple
 
 from redis import exceptions
 from redis.crc import key_slot
 
-from duetime._store.address import Address, Node
-from duetime._store.requests import Operation, Probe
+from duetime._store.address import Address, Credentials, Node
+from duetime._store.eviction import evicting_policy, parse_info
+from duetime._store.replication import Replicas
+from duetime._store.requests import FAILURES, Operation, Probe, is_busy
 
-FAILURES = (exceptions.RedisError, OSError)  # OSError includes asyncio's TimeoutError
-
-# After a planned failover the old primary takes writes for a while, and they are lost.
-_ASK_SENTINELS_EVERY = 1
+_ASK_SENTINELS_EVERY, _ASK_CLUSTER_EVERY = 1, 10
 _PROBE_SECONDS = 1
 
 
 class StoreOptions(NamedTuple):
     timeout: float
-    replicas: int = 0
+    replicas: int | None = None
     allow_eviction: bool = False
+    credentials: Credentials | None = None
 
 
 class Target:
     def __init__(self, address: Address, namespace: str, options: StoreOptions) -> None:
-        self.address, self.options = address, options
+        self.address, self.options = address.with_credentials(options.credentials), options
+        self.replicas = Replicas(options.replicas)
+        self._is_cluster = False
         self.prefix = f"duetime:{{{namespace}}}:"  # lua/runtime/keys.lua names the keys under it
         self.keys = (b"2", f"{self.prefix}meta".encode(), f"{self.prefix}absent".encode())
         # From our monotonic clock to the server's. A script corrects it when it is far out.
@@ -36,6 +37,11 @@ class Target:
         self._to_ask = address.seeds
         # The library is called by EVALSHA until then, since the server would not have functions.
         self.functions_refused_until = 0.0
+
+    @property
+    def is_replicated(self) -> bool:
+        """Whether sentinels or a cluster say who the replicas are."""
+        return self._is_cluster or self.address.service is not None
 
     def trusted_node(self) -> Node | None:
         return self._node if time.monotonic() < self._trusted_until else None
@@ -55,28 +61,40 @@ class Target:
             ask = self._ask_sentinel if asked.is_sentinel else self._ask_server
             node = yield from ask(asked, deadline)
             if node != known:
-                self.evicts_by = yield from _eviction_policy(node, now + patience)
+                yield from self._examine(node, now + patience)
         except FAILURES:
             self._to_ask = [*(other for other in self._to_ask if other != asked), asked]
             if not known:
                 raise
             return known
-        trusted_for = _ASK_SENTINELS_EVERY if asked.is_sentinel else float("inf")
+        trusted_for = _ASK_CLUSTER_EVERY if self._is_cluster else float("inf")
+        trusted_for = _ASK_SENTINELS_EVERY if asked.is_sentinel else trusted_for
         self._node, self._trusted_until = node, time.monotonic() + trusted_for
         return node
+
+    def _examine(self, node: Node, deadline: float) -> Operation[None]:
+        info = yield from _ask_if_allowed(Probe(node, ("INFO", "memory"), deadline))
+        self.evicts_by = evicting_policy(parse_info(info or b""))
+        if self.replicas.wanted != 0 and (self.replicas.wanted or self.is_replicated):
+            confirmed = yield from _ask_if_allowed(Probe(node, ("WAIT", 0, 1), deadline))
+            self.replicas.can_wait = confirmed is not None
 
     def _ask_sentinel(self, sentinel: Node, deadline: float) -> Operation[Node]:
         service = self.address.service or ""
         found = yield Probe(sentinel, ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service), deadline)
         if not found:
             raise exceptions.ConnectionError(f"the sentinel knows no service {service!r}")
-        return Node(found[0].decode(), int(found[1]))
+        primary = Node(found[0].decode(), int(found[1]))
+        if self.replicas.wanted is None:
+            listed = yield Probe(sentinel, ("SENTINEL", "REPLICAS", service), deadline)
+            self.replicas.note_healthy({*filter(None, map(_if_healthy, listed))} - {primary})
+        return primary
 
     def _ask_server(self, server: Node, deadline: float) -> Operation[Node]:
         try:
             ranges = yield Probe(server, ("CLUSTER", "SLOTS"), deadline)
         except exceptions.ResponseError as error:
-            if error.status_code == "BUSY":
+            if is_busy(error):
                 raise
             if self._to_ask[1:]:  # several unrelated servers would each get some of the jobs
                 raise exceptions.ConnectionError(
@@ -90,24 +108,27 @@ class Target:
         members = {node_of(entry) for _, _, *entries in ranges for entry in entries}
         self._to_ask = [server, *sorted({*self.address.seeds, *members} - {server})]
         slot = key_slot(self.keys[1])
-        for first, last, primary, *_ in ranges:
+        self._is_cluster = True
+        for first, last, primary, *replicas in ranges:  # it lists none that has failed
             if first <= slot <= last:
+                self.replicas.note_healthy(map(node_of, replicas))
                 return node_of(primary)
         raise exceptions.ConnectionError("no node of the cluster serves this namespace's slot")
 
 
-def parse_info(text: bytes) -> dict[str, str]:
-    return dict(re.findall(r"^(\w+):(.*?)\r?$", text.decode(errors="replace"), re.MULTILINE))
+def _if_healthy(entry: list[bytes]) -> Node | None:
+    """A replica as a sentinel describes it. A former primary has no link until it is one."""
+    fields = dict(zip(entry[::2], entry[1::2], strict=True))
+    is_down = {b"s_down", b"disconnected"}.intersection(fields[b"flags"].split(b","))
+    if is_down or fields.get(b"master-link-status") != b"ok":
+        return None
+    return Node(fields[b"ip"].decode(), int(fields[b"port"]))
 
 
-def evicting_policy(info: dict[str, str]) -> str | None:
-    """No key of ours has a TTL, so only the `allkeys` policies can take jobs."""
-    policy = info.get("maxmemory_policy", "")
-    return policy if policy.startswith("allkeys") and info.get("maxmemory", "0") != "0" else None
-
-
-def _eviction_policy(node: Node, deadline: float) -> Operation[str | None]:
+def _ask_if_allowed(probe: Probe) -> Operation[Any]:
     try:
-        return evicting_policy(parse_info((yield Probe(node, ("INFO", "memory"), deadline))))
-    except exceptions.ResponseError:  # this user may not ask
+        return (yield probe)
+    except exceptions.ResponseError as error:
+        if is_busy(error) or error.status_code in ("LOADING", "MASTERDOWN"):
+            raise
         return None

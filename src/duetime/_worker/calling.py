@@ -12,10 +12,10 @@ from duetime._client.context import JobContext, running_attempt
 from duetime._model.codec import NIL
 from duetime._model.fidelity import Unfit
 from duetime._model.limits import StoredLimit
-from duetime._model.signature import Arguments
+from duetime._model.signature import Arguments, is_by_name
 from duetime._store.exchange import Outcome
 from duetime._worker.attempt import Attempt, Ending, Stopped
-from duetime._worker.failures import UnusableArguments, UnusableResult, outcome_of
+from duetime._worker.failures import Misfit, UnusableArguments, UnusableResult, outcome_of
 from duetime._worker.stacks import stack_of_error
 
 Layers: TypeAlias = Sequence[Callable[[JobContext], AbstractContextManager[None]]]
@@ -44,8 +44,12 @@ def _prepare(attempt: Attempt) -> Arguments:
             )
         else:
             arguments = task._signature.decode(record.payload)
+        if task._signature.may_drop_fields:
+            task._signature.check_none_dropped(record.payload, arguments)
     except (Unfit, ValueError) as error:
-        raise UnusableArguments(f"the arguments cannot be rebuilt: {error}") from None
+        may_fit_another = isinstance(error, Unfit) and not is_by_name(record.payload)
+        kind = Misfit if may_fit_another else UnusableArguments
+        raise kind(f"the arguments cannot be rebuilt: {error}") from None
     if extras and extras.size:
         record.payload = Raw()  # or it would take its memory twice
     if task._limit and not ((extras and extras.limit) or attempt.history.limit):

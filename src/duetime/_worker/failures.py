@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from collections import defaultdict
+from zlib import crc32
 
 from duetime._model.control import Abort, Retry, Snooze, members_of, snooze_in
 from duetime._model.durations import format_duration
@@ -14,10 +16,16 @@ from duetime._worker.log import logger
 from duetime._worker.stacks import is_the_workers, stack_of_error, storable
 
 _MESSAGE_CHARACTERS = 2000
+_MOST_CAUSES = 8
+_misfit_causes: defaultdict[str, set[str]] = defaultdict(set)  # by task
 
 
 class UnusableArguments(Abort):
     """The stored arguments do not fit the task as it is now."""
+
+
+class Misfit(UnusableArguments):
+    """They fitted the task where the job was made, so another worker may have that version."""
 
 
 class UnusableResult(Abort):
@@ -51,6 +59,9 @@ def outcome_of(attempt: Attempt, error: BaseException, stack: str = "") -> Outco
     if snooze := snooze_in(error):
         return Outcome(attempt.job_id, "snooze", None, *snooze.due)
 
+    if isinstance(error, Misfit):
+        return _outcome_of_misfit(attempt, error)
+
     described = describe(error, stack)
     wait = _wait_before_retry(attempt, error)
     if wait is None:
@@ -59,6 +70,16 @@ def outcome_of(attempt: Attempt, error: BaseException, stack: str = "") -> Outco
     when = f"in {format_duration(wait)}" if wait > 0 else "now"
     _log(logging.WARNING, attempt, f"failed, and is retried {when}", described, "")
     return Outcome(attempt.job_id, "retry" if wait > 0 else "again", described, "d", wait)
+
+
+def _outcome_of_misfit(attempt: Attempt, error: Misfit) -> Outcome:
+    """Jobs with the same cause wait together. A cause may quote a value, so few are told apart."""
+    problem = (UnusableArguments.__name__, storable(str(error), _MESSAGE_CHARACTERS), "")
+    causes, cause = _misfit_causes[attempt.record.task], f"{crc32(problem[1].encode()):x}"
+    if cause not in causes and len(causes) < _MOST_CAUSES:
+        causes.add(cause)
+        _log(logging.WARNING, attempt, "waits for a worker that it fits", problem, "")
+    return Outcome(attempt.job_id, "unfit", problem, cause=cause if cause in causes else "other")
 
 
 def _wait_before_retry(attempt: Attempt, error: BaseException) -> int | None:

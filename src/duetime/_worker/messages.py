@@ -63,6 +63,12 @@ class Joining(msgspec.Struct, tag=True):
     timeout: float
 
 
+class LoggedIn(msgspec.Struct, tag=True):
+    """What the app's credential provider gives now: a password, perhaps after a user."""
+
+    login: list[str]
+
+
 class Started(msgspec.Struct, tag=True):
     """The lifespan has been entered, and jobs are being claimed."""
 
@@ -115,6 +121,7 @@ Message: TypeAlias = (
     | Hurry
     | Drain
     | Joining
+    | LoggedIn
     | Started
     | Isolate
     | Blocked

@@ -31,7 +31,7 @@ class Unreported:
 
     def add_outcome(self, attempt: Attempt, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
-        if outcome.error and outcome.verb != "crash":
+        if outcome.error and outcome.verb not in ("crash", "unfit"):
             counted = None if outcome.verb == "fail" else RETRIED
             self.tallies.note_end(attempt.record.queue, attempt.duration, counted)
 

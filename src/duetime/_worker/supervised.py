@@ -17,6 +17,7 @@ from duetime._worker.exchange import ExchangeLoop
 from duetime._worker.failures import outcome_of_stop
 from duetime._worker.handoff import call_in_loop
 from duetime._worker.log import flush_output, logger
+from duetime._worker.login import pass_on_logins
 from duetime._worker.member import Member
 from duetime._worker.options import EXIT_SECONDS, STUCK_AFTER_SECONDS
 from duetime._worker.pool.memory import peak_memory
@@ -25,6 +26,8 @@ from duetime._worker.reports import requeued
 from duetime._worker.shutdown import Shutdown
 from duetime._worker.spawning import Spawner
 from duetime._worker.supervision import Block
+
+_LOGIN_SECONDS = 10
 
 
 class Supervised:
@@ -71,6 +74,9 @@ class Supervised:
     @asynccontextmanager
     async def membership(self, member: Member) -> AsyncIterator[None]:
         store = member.store
+        if provider := store.options.credentials:
+            seconds = min(self._setup.options.lease / 4, _LOGIN_SECONDS)
+            pass_on_logins(provider, seconds, lambda login: self._tell(messages.LoggedIn(login)))
         self._tell(
             messages.Joining(store.target.address.url, store.namespace, store.options.timeout)
         )

@@ -20,6 +20,7 @@ from duetime._worker import messages
 from duetime._worker.child import Child
 from duetime._worker.heartbeat import Heartbeat
 from duetime._worker.log import logger
+from duetime._worker.login import LatestLogin
 from duetime._worker.member import new_lineage
 from duetime._worker.options import EXIT_SECONDS, STUCK_AFTER_SECONDS
 from duetime._worker.parenting import on_hang_up, passing_on_ctrl_z, reap_orphans, signal_alarm
@@ -44,6 +45,7 @@ class Supervisor:
         self._children: list[Child] = []
         self._isolated_tasks: set[str] = set()
         self._store: Store | None = None
+        self.credentials: LatestLogin | None = None
         self._stack = ExitStack()
         self._stop_requests = self._stops_sent = 0
         self._kill_at = float("inf")
@@ -146,9 +148,13 @@ class Supervisor:
 
     def _hear(self, child: Child, message: messages.Message) -> None:
         if isinstance(message, messages.Joining) and not self._store:
-            store = Store(Address(message.url), message.namespace, StoreOptions(message.timeout))
+            options = StoreOptions(message.timeout, credentials=self.credentials)
+            store = Store(Address(message.url), message.namespace, options)
             self._stack.callback(Heartbeat(store, self._setup.options.lease, self._alive).stop)
             self._store = store.twin(_LEAVE_SECONDS)
+        elif isinstance(message, messages.LoggedIn):
+            self.credentials = self.credentials or LatestLogin(message.login)
+            self.credentials.login = message.login
         elif isinstance(message, messages.Started):
             child.has_started = True
         elif isinstance(message, messages.Failed):

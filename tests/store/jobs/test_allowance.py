@@ -11,16 +11,28 @@ from support.waiting import wait_for_status, wait_until
 MEBIBYTE = "x" * 2**20
 
 
-def crash(app, times):
-    for _ in range(times):
-        worker = HandWorker(app)
-        worker.exchange()
-        worker.leave(crashed=True)
+@pytest.fixture
+def crash(app, clock):
+    def crash(times):
+        for _ in range(times):
+            worker = HandWorker(app)
+            worker.exchange()
+            worker.leave(crashed=True)
+            clock.advance("4s")
+
+    return crash
 
 
-def test_after_two_crashes_suspects_take_turns_and_hold_up_no_other_job(app):
+def test_jobs_that_have_gone_down_together_twice_are_spread_over_time(app, clock, crash):
+    jobs = app.enqueue_many([app.task(name="t")(lambda: 1).bind()] * 20)
+    crash(2)
+    waits = {(clock.now - job.info().due_at).total_seconds() for job in jobs}
+    assert len(waits) > 10 and 0 < min(waits) < max(waits) <= 4
+
+
+def test_after_two_crashes_suspects_take_turns_and_hold_up_no_other_job(app, crash):
     suspects = {job.id for job in app.enqueue_many([app.task(name="t")(lambda: 1).bind()] * 20)}
-    crash(app, 2)
+    crash(2)
     other = app.enqueue("t")
     without_turns, worker = HandWorker(app), HandWorker(app)
     without_turns.turns = 0
@@ -31,10 +43,11 @@ def test_after_two_crashes_suspects_take_turns_and_hold_up_no_other_job(app):
 
 
 @pytest.mark.parametrize("limit", [None, Limit(concurrency=5)])
-def test_a_quarantined_job_needs_all_turns_and_gets_no_company(app, limit):
+def test_a_quarantined_job_needs_all_turns_and_gets_no_company(app, crash, limit):
     task = app.task(name="t", limit=limit)(lambda: 1)
-    culprit, innocent = task.enqueue(), task.enqueue()
-    crash(app, 3)
+    jobs = [task.enqueue(), task.enqueue()]
+    crash(3)
+    culprit, innocent = sorted(jobs, key=lambda job: job.info().due_at)
     worker = HandWorker(app)
     worker.turns = 7
     assert worker.exchange() == {}
@@ -50,7 +63,7 @@ def test_a_quarantined_job_needs_all_turns_and_gets_no_company(app, limit):
     assert statuses == ["failed", "complete", "ready"]
 
 
-def test_a_worker_takes_no_new_job_beside_a_quarantined_job_for_a_lease(app, working):
+def test_a_worker_takes_no_new_job_beside_a_quarantined_job_for_a_lease(app, crash, working):
     order = []
 
     @app.task
@@ -61,17 +74,17 @@ def test_a_worker_takes_no_new_job_beside_a_quarantined_job_for_a_lease(app, wor
             order.append("survived")
 
     note.enqueue("suspect")
-    crash(app, 3)
+    crash(3)
     fresh = note.enqueue("fresh")
     with working(app, lease="1h"):
         fresh.result(30)
     assert order == ["suspect", "survived", "fresh"]
 
 
-def test_a_suspect_that_waits_for_its_turn_holds_no_permit(app):
+def test_a_suspect_that_waits_for_its_turn_holds_no_permit(app, crash):
     task = app.task(name="t", limit=Limit(concurrency=1))(lambda: 1)
     suspect = task.enqueue()
-    crash(app, 2)
+    crash(2)
     other, worker = task.enqueue(), HandWorker(app)
     worker.turns = 0
     assert list(worker.exchange()) == [other.id]

@@ -31,6 +31,9 @@ agenda.handlers = {
   pass = function(tx, id) return require("rules.passes").go_on(tx, id) end,
   unfinished_start = function(tx, id) return require("rules.passes").discard(tx, id) end,
   owner = function(tx, id) return require("workers.declarations").elect(tx, id) end,
+  election = function(tx, subject) return require("workers.manifests").elect(tx, subject) end,
+  retention = function(tx, name) return require("workers.manifests").elect_retention(tx, name) end,
+  misfit = function(tx, id) return require("workers.misfits").give_up(tx, id) end,
   recovery = function(tx, name) return require("workers.recovery").go_on(tx, name) end,
 }
 

@@ -1,7 +1,6 @@
 --- Pauses, resumes or deletes a rule, runs a window of it, or marks a span as done.
 local agenda = require("runtime.agenda")
 local coverage = require("rules.coverage")
-local declarations = require("workers.declarations")
 local definitions = require("rules.definitions")
 local firing = require("rules.firing")
 local groups = require("rules.groups")
@@ -9,6 +8,7 @@ local inputs = require("rules.inputs")
 local location = require("jobs.location")
 local manual = require("rules.manual")
 local readers = require("rules.readers")
+local manifests = require("workers.manifests")
 local rules = require("rules.rules")
 local runs = require("rules.runs")
 
@@ -44,7 +44,7 @@ function changes.mark_done(tx, rule, request)
 end
 
 function changes.check_delete(tx, rule)
-  if declarations.declarer(tx, rule.id) then return { refusal = "declared" } end
+  if manifests.newest(tx, rule.id) then return { refusal = "declared" } end
   local group = next(groups.of_rule(tx, rule.id))
   return group and { refusal = "backfilling", group_id = group.id } or {}
 end

@@ -1,16 +1,12 @@
---- Registers a worker, and sets retention. The worker then sends what it declares.
+--- Registers a worker, with its retention. The worker then sends what it declares.
+local manifests = require("workers.manifests")
 local wakeups = require("runtime.wakeups")
 local workers = require("workers.workers")
-
-local call = redis.call
 
 ---@class JoinRequest
 ---@field profile Profile Without its two times.
 ---@field exchange integer The number of its last exchange.
 ---@field age integer Of its supervisor.
----@field finished_age integer
----@field failed_age integer
----@field bytes_cap integer
 
 local function wakeup_keys(tx, queues, is_backfill)
   if not queues then return { wakeups.key(tx, is_backfill) } end
@@ -21,7 +17,7 @@ local function wakeup_keys(tx, queues, is_backfill)
   return found
 end
 
---- The reply is a Membership (see _store/workers.py).
+--- The reply is a Membership (see _store/membership.py).
 ---@param tx Transaction
 ---@param request JoinRequest
 return function(tx, request)
@@ -29,15 +25,7 @@ return function(tx, request)
   if not workers.profile(tx, profile.id) then
     profile.joined_at, profile.born_at = tx.now, tx.real_now - request.age
     workers.store(tx, profile, request.exchange)
-    call(
-      "HSET",
-      tx.keys.meta,
-      "finished_age",
-      request.finished_age,
-      "failed_age",
-      request.failed_age
-    )
-    tx.summary.bytes_cap = request.bytes_cap
+    manifests.declare_retention(tx, profile)
   end
   workers.renew(tx, profile)
   return {

@@ -1,8 +1,8 @@
 --- Makes or changes a rule at run time. The one blob is its definition.
 local agenda = require("runtime.agenda")
 local cycles = require("rules.cycles")
-local declarations = require("workers.declarations")
 local definitions = require("rules.definitions")
+local manifests = require("workers.manifests")
 local rules = require("rules.rules")
 
 --- It refuses with "declared" if running workers declare the rule, and with "changed" if `replacing` is
@@ -18,7 +18,7 @@ return function(tx, request, blobs)
     return {}
   end
   local old = rules.get(tx, new.id)
-  if old and rules.state(tx, old).owner and declarations.declarer(tx, new.id) then
+  if old and rules.state(tx, old).owner and manifests.newest(tx, new.id) then
     return { refusal = "declared" }
   end
   if request.replacing and request.replacing ~= (old and rules.fingerprint(old)) then

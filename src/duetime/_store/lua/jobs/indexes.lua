@@ -24,8 +24,8 @@ function indexes.put(tx, lane, rank)
   if is_new then lanes.register(tx, lane) end
   if is_new and lane.task then
     transaction.count(tx, "restricted_lanes", 1)
-    call("SADD", indexes.tasks_key(tx, lanes.EVERY_QUEUE, lane.kind), lane.task)
-    call("SADD", indexes.tasks_key(tx, lane.queue, lane.kind), lane.task)
+    call("SADD", indexes.tasks_key(tx, lanes.EVERY_QUEUE, lane.kind), lane.listed_as)
+    call("SADD", indexes.tasks_key(tx, lane.queue, lane.kind), lane.listed_as)
   end
 end
 
@@ -38,7 +38,7 @@ function indexes.remove(tx, lane)
   transaction.count(tx, "restricted_lanes", -1)
   for scope, key in pairs({ [lanes.EVERY_QUEUE] = lane.index, [lane.queue] = lane.queue_index }) do
     if call("EXISTS", key) == 0 then
-      call("SREM", indexes.tasks_key(tx, scope, lane.kind), lane.task)
+      call("SREM", indexes.tasks_key(tx, scope, lane.kind), lane.listed_as)
     end
   end
 end

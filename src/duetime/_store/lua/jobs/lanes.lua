@@ -14,12 +14,13 @@ lanes.EVERY_QUEUE = ""
 local BACKFILL_OFFSET = 2 * turns.TOP_PRIORITY + 1 -- puts a backfill's lanes below every live one
 local WORKERS_TO_ASK = 32
 
---- Lanes of the last four kinds are "restricted": each is for one task, whose name follows the
+--- Lanes of the last five kinds are "restricted": each is for one task, whose name follows the
 --- kind, and only workers that know the task see it.
 ---@alias LaneKind
 ---| "returned" # Its jobs came back from a worker, and go first.
 ---| "limited" # Its jobs have a limit.
 ---| "unknown" # A worker did not know its task.
+---| "unfit" # Its jobs did not fit a worker. Their cause follows the task.
 ---| "large" # A worker had no room for the arguments of its jobs.
 ---| "suspect" # Its jobs have lost two processes, and run a few at a time.
 ---| "quarantine" # They have lost three, and run one at a time.
@@ -30,6 +31,7 @@ local WORKERS_TO_ASK = 32
 ---@field queue string
 ---@field kind LaneKind|""
 ---@field task string|false
+---@field listed_as string|false Its task, and the cause if it has one.
 ---@field is_backfill boolean
 ---@field due string The key of its scheduled jobs.
 ---@field stream string The key of its ready jobs.
@@ -54,20 +56,21 @@ end
 
 ---@return Lane
 local function parse(tx, name)
-  local level, queue, kind, task = string.match(name, "^(-?%d+):([^\t]*)\t?([^\t]*)\t?(.*)$")
+  local level, queue, kind, listed_as = string.match(name, "^(-?%d+):([^\t]*)\t?([^\t]*)\t?(.*)$")
   local is_backfill = level + 0 < lanes.LOWEST_LIVE_PRIORITY
-  task = task ~= "" and task
+  listed_as = listed_as ~= "" and listed_as
   return {
     name = name,
     priority = level + 0,
     queue = queue,
     kind = kind,
-    task = task,
+    task = listed_as and string.match(listed_as, "^[^\t]*"),
+    listed_as = listed_as,
     is_backfill = is_backfill,
     due = tx.keys.due .. name,
     stream = tx.keys.ready .. name,
-    index = lanes.index_key(tx, lanes.EVERY_QUEUE, kind, task),
-    queue_index = lanes.index_key(tx, queue, kind, task),
+    index = lanes.index_key(tx, lanes.EVERY_QUEUE, kind, listed_as),
+    queue_index = lanes.index_key(tx, queue, kind, listed_as),
     wakeup = wakeups.key(tx, is_backfill),
     queue_wakeup = wakeups.key(tx, is_backfill, queue),
   }
@@ -96,6 +99,7 @@ function lanes.of(tx, job)
   local suffix = ""
   if kind and kind ~= "returned" then
     suffix = "\t" .. kind .. "\t" .. job.task
+    if kind == "unfit" then suffix = suffix .. "\t" .. job.history.misfit.cause end
   elseif job.limit or kind then
     suffix = job.limit and "\tlimited" or "\t" .. kind
   end

@@ -31,6 +31,7 @@ local ERRORS_KEPT = 50
 ---@field failures integer
 ---@field crashes integer Processes that have died with it since an attempt last ended.
 ---@field is_suspect? boolean One of them crashed, and did not just go silent.
+---@field misfit? Misfit
 ---@field lane_kind? LaneKind
 ---@field is_retrying? boolean
 ---@field worker? string While it runs.

@@ -12,10 +12,15 @@ local TRIM_COST_OF_AN_ENTRY = 4 -- in jobs
 local ENTRY_BYTES = 16 * 1024 -- small entries keep trimming near the cap
 local OVERHEAD_BYTES = 165 -- what the server spends on an ended job beside its record and result
 
+---@class Retention
+---@field finished_age integer
+---@field failed_age integer
+---@field bytes integer What each pool may take.
+
 ---@class Pool
 ---@field statuses Ended[]
 ---@field bytes string The summary's count of its bytes.
----@field age string The field of `meta` with its allowance of age.
+---@field age string The field of Retention with its allowance of age.
 
 ---@type table<string, Pool>
 local POOLS = {
@@ -77,14 +82,14 @@ local function trim_entry(tx, pool, entry)
 end
 
 local function is_over_cap(tx, pool)
-  return (tx.summary[pool.bytes] or 0) > (tx.summary.bytes_cap or math.huge)
+  return tx.summary.retention and (tx.summary[pool.bytes] or 0) > tx.summary.retention.bytes
 end
 
 ---@param tx Transaction
 ---@param pool Pool
 ---@return boolean has_more
 local function trim_pool(tx, pool)
-  local age = tx.summary[pool.bytes] and tonumber(call("HGET", tx.keys.meta, pool.age))
+  local age = tx.summary[pool.bytes] and tx.summary.retention and tx.summary.retention[pool.age]
   if not age then return false end
   local heads = {} ---@type table<Ended, LogEntry>
   for _, status in ipairs(pool.statuses) do

@@ -14,6 +14,7 @@ local status = {}
 function status.of_lane(tx, lane)
   if lanes.is_paused(tx, lane.queue) then return "waiting", "queue" end
   if lane.kind == "unknown" then return "waiting", "worker" end
+  if lane.kind == "unfit" then return "waiting", "fit" end
   return "ready"
 end
 

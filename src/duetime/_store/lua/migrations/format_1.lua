@@ -44,15 +44,18 @@ end
 
 local function convert_meta(tx)
   local keys, summary = tx.keys, tx.summary
-  local counters = { "last_id", "last_turn", "tended_at", "bytes_cap" }
+  local counters = { "last_id", "last_turn", "tended_at" }
   for _, name in ipairs({ "finished_bytes", "failed_bytes", "failed_jobs", unpack(counters) }) do
     transaction.count(tx, name, tonumber(call("HGET", keys.meta, name)) or 0)
     call("HDEL", keys.meta, name)
   end
-  summary.bytes_cap = summary.bytes_cap
-    or call("HEXISTS", keys.meta, "failed_age") == 1 and 0
-    or nil
-  call("HDEL", keys.meta, "timers")
+  local finished_age, failed_age, bytes =
+    unpack(call("HMGET", keys.meta, "finished_age", "failed_age", "bytes_cap"))
+  if failed_age then
+    summary.retention =
+      { finished_age = finished_age + 0, failed_age = failed_age + 0, bytes = bytes + 0 }
+  end
+  call("HDEL", keys.meta, "timers", "finished_age", "failed_age", "bytes_cap")
   call("UNLINK", old(tx, "bell:live"), old(tx, "bell:backfill"), old(tx, "groups:open"))
   rename(old(tx, "links"), keys.dependencies)
   call("UNLINK", old(tx, "pages"), old(tx, "pages:expiries"))
@@ -96,6 +99,7 @@ local function convert_worker(tx, id)
   profile.id, profile.joined_at, profile.born_at = id, tonumber(joined_at), tonumber(born_at)
   profile.kind = nil
   call("UNLINK", key, key .. ":bell")
+  rename(key .. ":rules", key .. ":manifest")
   workers.store(tx, profile, exchange + 0)
   return transaction.spend(tx)
 end

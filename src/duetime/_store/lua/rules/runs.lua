@@ -49,7 +49,8 @@ function runs.requeue(tx, job, change)
   local rule = rules.get(tx, run.rule_id)
   if rule then
     change.record = pack(rule, run, change.due or job.history.due)
-    if rule.task ~= job.task and change.lane_kind == "unknown" then change.lane_kind = nil end
+    local waits_for_task = change.lane_kind == "unknown" or change.lane_kind == "unfit"
+    if rule.task ~= job.task and waits_for_task then change.lane_kind = nil end
   end
   location.move(tx, job, "queued", change)
 end

@@ -3,7 +3,7 @@
 
 ---@class Keys
 local NAMES = {
-  meta = "meta", -- hash: the format number, the summary and retention; permanent
+  meta = "meta", -- hash: the format number and the summary; permanent
   receipts = "receipts", -- hash: sender -> its last request; swept within seconds
   totals = "stats:totals", -- hash: queue -> counters; permanent, and of a fixed size
   periods = "stats:periods", -- string: rings of recent counts; the same
@@ -55,13 +55,15 @@ local NAMES = {
   -- What the newest worker declared; permanent.
   tasks = "tasks", -- hash: task name -> its queue, priority, on_failure and so on
   limits = "limits", -- hash: limit name -> its numbers
+  owners = "owners", -- hash: a task or limit -> the worker whose declaration holds, while it runs
 
   -- Until the worker is removed.
   leases = "leases", -- zset: worker ids by the end of their lease
   -- Beside a worker's hash: ":jobs" set: its running jobs; ":tasks" set: the tasks it knows;
-  -- ":rules" hash: the rules it declares; ":cancels" set: jobs to stop; ":wakeup" zset.
+  -- ":manifest" hash: what it declares; ":misfits" set: lanes whose jobs do not fit it;
+  -- ":cancels" set: jobs to stop; ":wakeup" zset.
   worker = "worker:", -- an id; hash
-  -- What a removed worker left, until that is dealt with: ":jobs" and ":rules", as above.
+  -- What a removed worker left, until that is dealt with: ":jobs" and ":manifest", as above.
   removed = "removed:", -- a number
 
   -- By rule id, until the rule is deleted.

@@ -17,7 +17,7 @@ local STEPS = 250
 ---@field jobs_due_at? integer No scheduled job is due before this.
 ---@field agenda_due_at? integer When the first agenda item is due.
 ---@field timers? {due_at: integer, workers: string[]} Who has been told of the next due time.
----@field bytes_cap? integer What each pool of ended jobs may take.
+---@field retention? Retention
 ---@field finished_bytes? integer
 ---@field failed_bytes? integer
 ---@field failed_jobs? integer

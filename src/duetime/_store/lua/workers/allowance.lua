@@ -12,7 +12,7 @@ local allowance = {}
 local ALL_TURNS = 8 -- _store/exchange.py has it too
 local TURNS_NEEDED = { suspect = 1, quarantine = ALL_TURNS }
 
---- The kinds of restricted lanes.
+--- The kinds of lanes that are listed by their task alone.
 allowance.KINDS = { "unknown", "large", "suspect", "quarantine" }
 
 --- Whether a worker with so much left may take jobs from a lane of this kind.
@@ -22,6 +22,10 @@ function allowance.covers(left, kind)
   if kind == "large" then return left.bytes > 0 end
   return not TURNS_NEEDED[kind] or left.turns >= TURNS_NEEDED[kind]
 end
+
+--- Whether jobs in a lane of this kind use some of it up.
+---@param kind LaneKind|""
+function allowance.is_needed(kind) return kind == "large" or TURNS_NEEDED[kind] ~= nil end
 
 --- The kind of lane that the job has to wait in, or nil if it may start.
 ---@param left Allowance

@@ -34,7 +34,7 @@ end
 local function claim_from(tx, room, state, most)
   local lane, is_backfill = state.lane, state.lane.is_backfill
   -- A job beyond the allowance would be taken out of its lane, and lose its place.
-  if lane.task and lane.kind ~= "unknown" then most = math.min(most, 1) end
+  if lane.task and allowance.is_needed(lane.kind) then most = math.min(most, 1) end
   local count = math.min(most, room.free, is_backfill and room.backfill or most)
   if count <= 0 or not has_more(room, state) then return false end
   local claimed = batch.claim(tx, room.jobs, room.worker, state, count)

@@ -1,43 +1,15 @@
---- Rules declared in code. Each has the definition of the newest running supervisor that declares
---- it. One that has been dropped from the code is paused.
-local agenda = require("runtime.agenda")
+--- The rules in workers' manifests. One that has been dropped from the code is paused.
 local definitions = require("rules.definitions")
 local firing = require("rules.firing")
+local manifests = require("workers.manifests")
 local rules = require("rules.rules")
 local timetables = require("rules.timetables")
-local transaction = require("runtime.transaction")
 local workers = require("workers.workers")
 
-local call = redis.call
 local declarations = {}
 
 local UNDECLARED_FOR, LOOK_AGAIN_AFTER = 10 * 60 * 1000, 60 * 1000
 local UNDECLARED = "no worker has declared it for 10 minutes"
-local WORKERS_PER_STEP = 10
-
----@param profile Profile
-local function key_of(tx, profile) return tx.keys.worker .. profile.id .. ":rules" end
-
----@param worker Profile
----@param other Profile
-local function is_newer(worker, other)
-  if worker.supervisor == other.supervisor then return worker.joined_at >= other.joined_at end
-  return worker.born_at >= other.born_at
-end
-
---- The newest running worker that declares the rule, if there is one.
----@param tx Transaction
----@param id string
----@return Profile?
-function declarations.declarer(tx, id)
-  local profiles, newest = workers.profiles(tx), nil
-  for _, profile in ipairs(profiles) do
-    local is_candidate = not newest or is_newer(profile, newest)
-    if is_candidate and call("HEXISTS", key_of(tx, profile), id) == 1 then newest = profile end
-  end
-  transaction.spend(tx, #profiles / WORKERS_PER_STEP)
-  return newest
-end
 
 local function adopt(tx, profile, rule)
   definitions.set_owner(tx, definitions.define(tx, rule), profile.id)
@@ -47,11 +19,11 @@ end
 ---@param profile Profile
 ---@param declared Rule
 function declarations.declare(tx, profile, declared)
-  call("HSET", key_of(tx, profile), declared.id, declared.packed)
   local rule = rules.get(tx, declared.id)
   local owner_id = rule and rules.state(tx, rule).owner
-  local owner = owner_id and workers.profile(tx, owner_id)
-  if not owner or is_newer(profile, owner) then adopt(tx, profile, declared) end
+  if manifests.add(tx, profile, declared.id, declared.packed, owner_id) then
+    adopt(tx, profile, declared)
+  end
 end
 
 --- For a rule of a worker that has been removed. Another is elected at `elect_at`.
@@ -60,11 +32,7 @@ function declarations.retract(tx, worker_id, id, elect_at)
   local rule = rules.get(tx, id)
   if not (rule and rules.state(tx, rule).owner == worker_id) then return end
   rules.state(tx, rule).unowned_at = tx.now
-  if elect_at > tx.now then
-    agenda.schedule(tx, definitions.owner_item(id), elect_at)
-  else
-    agenda.soon(tx, definitions.owner_item(id))
-  end
+  manifests.call_election(tx, definitions.owner_item(id), elect_at)
 end
 
 --- Since when workers that do not declare the rule have served its queue.
@@ -85,14 +53,15 @@ function declarations.elect(tx, id)
   local rule, item = rules.get(tx, id), definitions.owner_item(id)
   if not rule then return nil end
   local state = rules.state(tx, rule)
-  local declarer = state.owner and declarations.declarer(tx, id)
+  local declarer, packed
+  if state.owner then
+    declarer, packed = manifests.newest(tx, id)
+  end
   local is_wanted_again = state.is_undeclared and (declarer or not state.owner)
   if is_wanted_again and not firing.set_paused(tx, rule, nil) then
     return timetables.wait(tx, item)
   end
-  if declarer then
-    return adopt(tx, declarer, rules.parse(call("HGET", key_of(tx, declarer), id)))
-  end
+  if declarer then return adopt(tx, declarer, rules.parse(packed)) end
   if not (state.owner and rule.live) or state.paused then return nil end
 
   state.unowned_at = state.unowned_at or tx.now

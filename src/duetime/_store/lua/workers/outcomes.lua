@@ -3,6 +3,7 @@ local claims = require("jobs.claims")
 local faults = require("runtime.faults")
 local finish = require("jobs.finish")
 local lanes = require("jobs.lanes")
+local misfits = require("workers.misfits")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local suspects = require("workers.suspects")
@@ -19,6 +20,7 @@ local outcomes = {}
 ---| "release" # It was stopped, by a shutdown or a cancel.
 ---| "decline" # It was not started, for no fault of its own. It may be put off.
 ---| "park" # It was not started, because the worker does not know its task.
+---| "unfit" # It was not started, because its arguments do not fit, for `cause`.
 ---| "limit" # It was not started, because it needs the permit of `limit`.
 ---| "progress" # It is still running.
 ---| "stuck" # It is still running, at `stack`, although it was told to stop.
@@ -31,6 +33,7 @@ local outcomes = {}
 ---@field due_millis? integer
 ---@field limit? table
 ---@field progress? number[]
+---@field cause? string
 ---@field stack? string
 
 local NOT_STARTED = { decline = true, park = true, limit = true }
@@ -71,7 +74,10 @@ local function settle(tx, worker, outcome)
     return records.save_state(tx, job)
   end
 
-  if not NOT_STARTED[verb] then job.started = history.claimed_at end
+  if verb == "unfit" then return misfits.put_back(tx, worker, job, outcome) end
+  if not NOT_STARTED[verb] then
+    job.started, history.misfit = history.claimed_at, nil
+  end
   if verb == "crash" then return suspects.record_crash(tx, job, outcome.error, true) end
   if verb ~= "release" and not NOT_STARTED[verb] then suspects.clear(job) end
   if outcome.error then

@@ -1,11 +1,12 @@
---- Removing a worker. It is gone at once, and an agenda item deals with the jobs and rules that it
---- leaves. Its jobs go back to the front of their queues, and use no retry.
+--- Removing a worker. It is gone at once, and an agenda item deals with the jobs and the manifest that
+--- it leaves. Its jobs go back to the front of their queues, and use no retry.
 local agenda = require("runtime.agenda")
 local batches = require("runtime.batches")
 local claims = require("jobs.claims")
 local collections = require("runtime.collections")
 local declarations = require("workers.declarations")
 local faults = require("runtime.faults")
+local manifests = require("workers.manifests")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local suspects = require("workers.suspects")
@@ -21,8 +22,8 @@ local LOOK_AGAIN_AFTER = 10 * 1000 -- at jobs that could not be recovered
 ---@class Removal The cursor of the agenda item.
 ---@field worker_id string
 ---@field problem? Problem What its jobs' histories are to say. Nil if it left in good order.
----@field elect_at integer When its rules get another owner.
----@field part ":jobs"|":rules"
+---@field elect_at integer When what it declared gets another owner.
+---@field part ":jobs"|":manifest"
 ---@field scan? string
 
 --- Returns the agenda item.
@@ -33,25 +34,28 @@ function recovery.remove(tx, profile, problem)
   local key, name = tx.keys.worker .. profile.id, records.id(transaction.reserve_numbers(tx, 1))
   batches.flush(tx, claims.key(tx, profile.id))
   -- Under another name, they do not mix with those of the same worker if it joins again.
-  for _, part in ipairs({ ":jobs", ":rules" }) do
+  for _, part in ipairs({ ":jobs", ":manifest" }) do
     if call("EXISTS", key .. part) == 1 then
       call("RENAME", key .. part, tx.keys.removed .. name .. part)
     end
   end
-  call("UNLINK", key, key .. ":tasks", key .. ":cancels", key .. ":wakeup")
+  call("UNLINK", key, key .. ":tasks", key .. ":misfits", key .. ":cancels", key .. ":wakeup")
   call("ZREM", tx.keys.leases, profile.id)
 
   -- It may have been the only worker with its timer set.
   tx.summary.timers = nil
   if tx.summary.jobs_due_at or tx.summary.agenda_due_at then wakeups.send_to_any_worker(tx) end
 
+  -- After a crash its supervisor gets a lease's time to start another process, so that an older
+  -- declaration does not come back for a moment.
+  local elect_at = problem and tx.now + profile.lease or tx.now
+  tx.caches.profiles = nil
+  manifests.retract_retention(tx, elect_at)
   local item = agenda.item("recovery", name)
   agenda.start_steps(tx, item, {
     worker_id = profile.id,
     problem = problem,
-    -- After a crash its supervisor gets a lease's time to start another process, so that an older
-    -- definition does not come back for a moment.
-    elect_at = problem and tx.now + profile.lease or tx.now,
+    elect_at = elect_at,
     part = ":jobs",
   })
   return item
@@ -80,11 +84,12 @@ local function recover_some_jobs(tx, key, removal)
 end
 
 ---@param removal Removal
-local function retract_some_rules(tx, key, removal)
+local function retract_some(tx, key, removal)
   local found
   found, removal.scan = collections.scan("HSCAN", key, removal.scan, BATCH)
-  for id in collections.pairs(found) do
-    declarations.retract(tx, removal.worker_id, id, removal.elect_at)
+  for subject in collections.pairs(found) do
+    local retract = manifests.is_rule(subject) and declarations.retract or manifests.retract
+    retract(tx, removal.worker_id, subject, removal.elect_at)
   end
   transaction.spend(tx, #found / 2)
   if not removal.scan then call("UNLINK", key) end
@@ -96,10 +101,10 @@ function recovery.go_on(tx, name)
   local key = tx.keys.removed .. name
   return agenda.step(tx, agenda.item("recovery", name), function(removal)
     local is_at_jobs = removal.part == ":jobs"
-    local step = is_at_jobs and recover_some_jobs or retract_some_rules
+    local step = is_at_jobs and recover_some_jobs or retract_some
     step(tx, key .. removal.part, removal)
     if removal.scan then return tx.now end
-    removal.part = is_at_jobs and ":rules" or ":jobs"
+    removal.part = is_at_jobs and ":manifest" or ":jobs"
     if is_at_jobs then return tx.now end
     return call("EXISTS", key .. ":jobs") == 1 and tx.now + LOOK_AGAIN_AFTER or nil
   end)

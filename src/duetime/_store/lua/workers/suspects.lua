@@ -11,6 +11,8 @@ local suspects = {}
 local TAKES_TURNS_AFTER, QUARANTINED_AFTER = 2, 3
 -- Quarantine gives two chances, since a machine may fail for reasons of its own.
 local FAILS_IN_OWN_PROCESS_AT, FAILS_AT = 3, 5
+-- Jobs that have gone down together twice start at different times, and so on different workers.
+local SPREAD = 4000
 
 --- The type of the problem of a worker that went silent.
 suspects.LOST = "WorkerLost"
@@ -39,7 +41,14 @@ function suspects.record_crash(tx, job, problem, was_its_own)
   if history.crashes >= fails_at and not history.cancelled then
     finish.job(tx, job, "failed")
   else
-    requeueing.requeue(tx, job, { lane_kind = suspects.lane_kind(job) or "returned" })
+    local is_spread = history.crashes == TAKES_TURNS_AFTER and not was_its_own
+    local due = is_spread
+      and tx.now + tonumber(string.sub(redis.sha1hex(job.id), 1, 6), 16) % SPREAD
+    requeueing.requeue(
+      tx,
+      job,
+      { due = due or nil, lane_kind = suspects.lane_kind(job) or "returned" }
+    )
   end
 end
 

@@ -20,7 +20,10 @@ local LAST_IN_VIEW = tostring(LANES_IN_VIEW)
 ---@param worker Worker
 ---@param lane Lane
 function view.can_run(worker, lane)
-  return workers.serves(worker, lane.queue) and (not lane.task or workers.knows(worker, lane.task))
+  return workers.serves(worker, lane.queue)
+    and (
+      not lane.task or workers.knows(worker, lane.task) and not workers.has_refused(worker, lane)
+    )
 end
 
 ---@param found View
@@ -57,6 +60,15 @@ local function add_restricted(tx, found, worker, scope, kind)
   end
 end
 
+local function add_unfit(tx, found, worker, scope)
+  local listed = call("SDIFF", indexes.tasks_key(tx, scope, "unfit"), worker.key .. ":misfits")
+  for _, listed_as in ipairs(listed) do
+    if #found < LANES_IN_VIEW and workers.knows(worker, string.match(listed_as, "^[^\t]*")) then
+      add_index(tx, found, worker, lanes.index_key(tx, scope, "unfit", listed_as))
+    end
+  end
+end
+
 --- Adds the lanes that have got their jobs in this call, and are not listed yet.
 ---@param opened ReadyLane[]
 local function add_unlisted(tx, found, worker, opened)
@@ -83,6 +95,7 @@ function view.of(tx, worker)
       for _, kind in ipairs(allowance.KINDS) do
         add_restricted(tx, found, worker, scope, kind)
       end
+      add_unfit(tx, found, worker, scope)
     end
   end
   if opened then add_unlisted(tx, found, worker, opened) end

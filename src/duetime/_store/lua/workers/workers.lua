@@ -21,6 +21,7 @@ local workers = {}
 ---@field queues? string[]
 ---@field lease integer
 ---@field supervisor string
+---@field retention Retention
 ---@field joined_at integer
 ---@field born_at integer When its supervisor began, in real time.
 
@@ -106,6 +107,13 @@ function workers.knows(worker, task)
   if known[task] == nil then known[task] = call("SISMEMBER", worker.key .. ":tasks", task) == 1 end
   worker.known_tasks = known
   return known[task]
+end
+
+--- Whether the worker has found that the jobs of such a lane do not fit it.
+---@param worker Worker
+---@param lane Lane
+function workers.has_refused(worker, lane)
+  return lane.kind == "unfit" and call("SISMEMBER", worker.key .. ":misfits", lane.listed_as) == 1
 end
 
 return workers

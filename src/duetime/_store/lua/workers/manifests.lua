@@ -1,0 +1,161 @@
+--- What a worker's code declares. For each task, limit and rule, the declaration of the newest
+--- running supervisor holds, and its worker is the *owner*. With none running, the last one stays.
+--- A manifest's fields are subjects: a rule's id, or "task" or "limit", a tab and a name.
+local agenda = require("runtime.agenda")
+local limits = require("flow.limits")
+local records = require("jobs.records")
+local transaction = require("runtime.transaction")
+local workers = require("workers.workers")
+
+local call = redis.call
+local manifests = {}
+
+local WORKERS_PER_STEP = 10
+
+---@param tx Transaction
+---@param profile Profile
+function manifests.key(tx, profile) return tx.keys.worker .. profile.id .. ":manifest" end
+
+---@param worker Profile
+---@param other Profile
+local function is_newer(worker, other)
+  if worker.supervisor == other.supervisor then return worker.joined_at >= other.joined_at end
+  return worker.born_at >= other.born_at
+end
+
+--- Adds to the worker's manifest, and returns whether that is to hold.
+---@param tx Transaction
+---@param profile Profile
+---@param owner_id? string|false
+function manifests.add(tx, profile, subject, packed, owner_id)
+  call("HSET", manifests.key(tx, profile), subject, packed)
+  local owner = owner_id and workers.profile(tx, owner_id)
+  return not owner or is_newer(profile, owner)
+end
+
+--- The newest running worker that declares the subject, and its declaration.
+---@param tx Transaction
+---@param subject string
+---@return Profile?
+---@return string packed
+function manifests.newest(tx, subject)
+  local profiles, newest = workers.profiles(tx), nil
+  for _, profile in ipairs(profiles) do
+    local is_candidate = not newest or is_newer(profile, newest)
+    if is_candidate and call("HEXISTS", manifests.key(tx, profile), subject) == 1 then
+      newest = profile
+    end
+  end
+  transaction.spend(tx, #profiles / WORKERS_PER_STEP)
+  return newest, newest and call("HGET", manifests.key(tx, newest), subject)
+end
+
+local NO_LIMIT = { "", "", 0, 0, 0 }
+
+local adopters = {}
+
+function adopters.limit(tx, _, packed)
+  limits.declare(tx, records.parse_limit(cmsgpack.unpack(packed)))
+end
+
+--- Jobs may still wait under the task's own limit after a deploy has removed or named it. They get
+--- the numbers of the limit that the task has now, if any.
+function adopters.task(tx, name, packed)
+  call("HSET", tx.keys.tasks, name, packed)
+  local limit, own_name =
+    records.parse_limit(cmsgpack.unpack(packed).limit or NO_LIMIT), "task:" .. name
+  if limit.name == own_name or call("HEXISTS", tx.keys.limits, own_name) == 1 then
+    limit.name = own_name
+    limits.declare(tx, limit)
+  end
+end
+
+local function adopt(tx, profile, subject, packed)
+  local kind, name = string.match(subject, "^([^\t]*)\t(.*)$")
+  call("HSET", tx.keys.owners, subject, profile.id)
+  adopters[kind](tx, name, packed)
+end
+
+local function declare(tx, profile, subject, packed)
+  if manifests.add(tx, profile, subject, packed, call("HGET", tx.keys.owners, subject)) then
+    adopt(tx, profile, subject, packed)
+  end
+end
+
+--- A limit that tasks share by name has an owner of its own.
+---@param tx Transaction
+---@param profile Profile
+---@param task {limit?: table}
+function manifests.declare_task(tx, profile, name, task)
+  call("SADD", tx.keys.worker .. profile.id .. ":tasks", name)
+  declare(tx, profile, "task\t" .. name, cmsgpack.pack(task))
+  local limit_name = task.limit and records.parse_limit(task.limit).name
+  if limit_name and limit_name ~= "task:" .. name then
+    declare(tx, profile, "limit\t" .. limit_name, cmsgpack.pack(task.limit))
+  end
+end
+
+---@param subject string
+function manifests.is_rule(subject) return not string.find(subject, "\t", 1, true) end
+
+---@param tx Transaction
+---@param item string
+---@param elect_at integer
+function manifests.call_election(tx, item, elect_at)
+  if elect_at > tx.now then
+    agenda.schedule(tx, item, elect_at)
+  else
+    agenda.soon(tx, item)
+  end
+end
+
+--- For a task or limit of a worker that has been removed.
+---@param tx Transaction
+function manifests.retract(tx, worker_id, subject, elect_at)
+  if call("HGET", tx.keys.owners, subject) == worker_id then
+    manifests.call_election(tx, agenda.item("election", subject), elect_at)
+  end
+end
+
+--- The handler of a task or limit whose owner has gone.
+---@type Handler
+function manifests.elect(tx, subject)
+  local profile, packed = manifests.newest(tx, subject)
+  if profile then return adopt(tx, profile, subject, packed) end
+  call("HDEL", tx.keys.owners, subject)
+end
+
+local RETENTION = agenda.item("retention", "all")
+
+--- Trimming cannot be undone, so of each allowance the most that any running worker gives holds.
+--- It falls only at the election.
+---@param tx Transaction
+---@param profile Profile
+function manifests.declare_retention(tx, profile)
+  local held = tx.summary.retention or {}
+  for name, value in pairs(profile.retention) do
+    held[name] = math.max(value, held[name] or 0)
+  end
+  tx.summary.retention = held
+  if not agenda.due_at(tx, RETENTION) then agenda.soon(tx, RETENTION) end
+end
+
+---@param tx Transaction
+function manifests.retract_retention(tx, elect_at)
+  manifests.call_election(tx, RETENTION, math.max(elect_at, agenda.due_at(tx, RETENTION) or 0))
+end
+
+---@type Handler
+function manifests.elect_retention(tx)
+  local profiles, most = workers.profiles(tx), {}
+  for _, profile in ipairs(profiles) do
+    -- A worker of format 1 has none, and what it set holds until it is gone.
+    for name, value in pairs(profile.retention or tx.summary.retention or {}) do
+      most[name] = math.max(value, most[name] or 0)
+    end
+  end
+  transaction.spend(tx, #profiles / WORKERS_PER_STEP)
+  if next(most) then tx.summary.retention = most end
+end
+
+return manifests
