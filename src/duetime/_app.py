@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, cas
 
 from duetime._client.backfills import Backfills
 from duetime._client.by_name import ByName, NamedCall
-from duetime._client.context import running_job_id
+from duetime._client.context import running_attempt
 from duetime._client.core import Core
 from duetime._client.job import Job
 from duetime._client.job_list import Jobs
@@ -284,7 +284,7 @@ class App:
     def _enqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> Operation[list[Job[R]]]:
         bound = yield from self._bind_all(calls)
         new_jobs, ids = [call._job for call in bound], list[str]()
-        sending = enqueue_many(new_jobs, running_job_id(), ids)
+        sending = enqueue_many(new_jobs, running_attempt.get(), ids)
         if self._core.tracing:
             sending = self._core.tracing.send([call._trace_link for call in bound], sending)
         try:

@@ -48,7 +48,7 @@ from duetime._model.records import (
     WorkerInfo,
 )
 from duetime._model.rules import Upstream
-from duetime._model.stats import Histogram, Period, QueueTotals, Totals
+from duetime._model.stats import Histogram, Period, QueueTotals, Totals, Trimmed
 
 __all__ = [
     "Abort",
@@ -98,6 +98,7 @@ __all__ = [
     "Span",
     "Task",
     "Totals",
+    "Trimmed",
     "Upstream",
     "Window",
     "WindowStatus",

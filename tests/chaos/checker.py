@@ -7,10 +7,30 @@ from types import SimpleNamespace
 
 from msgspec.msgpack import decode
 
+from chaos.load import KEYS
 from chaos.workload import CONCURRENCY_LIMIT, RATE_LIMIT
 
-UNREPLICATED_SECONDS = 1
+UNREPLICATED_SECONDS = CLAIM_SECONDS = 1
 REJOIN_SECONDS = 1  # after harm ends, a worker needs an exchange to learn that it was given up
+
+# A check that has seen less than this has shown nothing.
+LEAST = {
+    "nothing_is_lost": 1000,
+    "one_job_for_each_enqueue": 1000,
+    "nothing_starts_early": 50,
+    "one_recorded_finish": 1000,
+    "every_repeat_has_a_cause": 1,
+    "no_subprocess_outlives_its_attempt": 1,
+    "poison_fails_in_time": 1,
+    "dependents_wait": 50,
+    "backfills_keep_their_order": 36,
+    "concurrency_holds": 3,  # times at which the limit was reached
+    "rate_holds": 5,  # the same
+    "keys_hold": 30,
+    "each_live_window_ran_once_or_is_a_gap": 6,
+    "each_job_ran_on_code_that_it_fits": 5,
+    "no_key_leaks": 1,
+}
 
 
 @dataclass(slots=True)
@@ -53,6 +73,7 @@ class Checker:
 
     def __init__(self, app, stored, load, fleet, steps=(), failovers=(), poisons=()):
         self._app, self._stored, self._load = app, stored, load
+        self.seen = Counter()
         self._steps, self._failovers = steps, failovers
         self._jobs = read_ledgers(fleet.ledgers)
         self._poisons = {job_id: self._jobs.pop(job_id, []) for job_id in {j.id for j in poisons}}
@@ -82,7 +103,20 @@ class Checker:
 
     def problems(self):
         checks = [name for name in dir(self) if name.startswith("check_")]
-        return {name[6:]: found for name in checks if (found := list(getattr(self, name)()))}
+        found = {}
+        for name in checks:
+            self._check = name.removeprefix("check_")
+            found[self._check] = list(getattr(self, name)())
+        assert found.keys() == LEAST.keys()
+        return {name: problems for name, problems in found.items() if problems}
+
+    def shortfalls(self):
+        """Call it after `problems`."""
+        few = [f"{name} saw {self.seen[name]}" for name in LEAST if self.seen[name] < LEAST[name]]
+        return {"enough_was_seen": few} if few else {}
+
+    def _saw(self, count=1):
+        self.seen[self._check] += count
 
     def _was_harmed(self, attempt, until, tidily=True):
         harms = (h for h in self._harms if h.worker == attempt.worker and (tidily or not h.is_tidy))
@@ -96,17 +130,20 @@ class Checker:
         return [a for a in attempts if a.end and not self._was_harmed(a, a.end)]
 
     def check_nothing_is_lost(self):
+        self._saw(len(self._load.accepted))
         for job_id in self._load.accepted:
             if job_id not in self._recorded:
                 yield f"{job_id} was accepted, and is {self._states.get(job_id)}"
 
     def check_one_job_for_each_enqueue(self):
         counts = Counter(a.label for a in self._recorded.values())
+        self._saw(len(counts))
         yield from (f"{label} became {count} jobs" for label, count in counts.items() if count > 1)
 
     def check_nothing_starts_early(self):
         for job_id, terms in self._load.accepted.items():
             if terms.delay and job_id in self._jobs:
+                self._saw()
                 start = min(attempt.start for attempt in self._jobs[job_id])
                 jumped = sum(
                     s for at, s in self._steps if s > 0 and terms.sent_at <= at <= start + 0.1
@@ -116,6 +153,7 @@ class Checker:
 
     def check_one_recorded_finish(self):
         counts = Counter(self._stored.logged())
+        self._saw(len(counts))
         yield from (
             f"{job_id} finished {count} times" for job_id, count in counts.items() if count > 1
         )
@@ -124,24 +162,28 @@ class Checker:
                 yield f"{job_id} has the result of attempt {attempt.number}, which was not its last"
 
     def check_every_repeat_has_a_cause(self):
+        self._saw(len(self.repeats))
         for earlier, later in self.repeats:
             if not self._was_harmed(earlier, max(earlier.start, later.start)):
                 yield f"{earlier} ran again at {later.start} with no fault to explain it"
 
     def check_no_subprocess_outlives_its_attempt(self):
         for first, *later in self._jobs.values():
+            self._saw(len(later) if first.label.startswith("spawning") else 0)
             for attempt in later:
                 if attempt.met_a_subprocess and not self._was_harmed(first, attempt.start, False):
                     yield f"{attempt} met the subprocess of {first}"
 
     def check_poison_fails_in_time(self):
         for job_id, attempts in self._poisons.items():
+            self._saw()
             if self._states[job_id][0] != "failed" or len(attempts) > 5:
                 yield f"poison {job_id} ran {len(attempts)} times, and is {self._states[job_id][0]}"
 
     def check_dependents_wait(self):
         for job_id, terms in self._load.accepted.items():
             if terms.parent and job_id in self._recorded and terms.parent in self._recorded:
+                self._saw()
                 child = self._jobs[job_id][0] if not self._failovers else self._recorded[job_id]
                 if child.start < self._recorded[terms.parent].end:
                     yield f"{job_id} started before its parent {terms.parent} had ended"
@@ -156,6 +198,7 @@ class Checker:
                 )
         for group_id in self._load.groups:
             runs = by_group[group_id]
+            self._saw(len(runs))
             if len(runs) != 24 + 12:
                 yield f"group {group_id} ran {len(runs)} windows"
             for rank, attempt in runs:
@@ -163,23 +206,42 @@ class Checker:
                 if any(other_rank < rank and other.end > start for other_rank, other in runs):
                     yield f"{attempt.label} started before an earlier run had ended"
 
-    def check_limits_and_keys_hold(self):
-        for prefix, most in [
-            ("limited:", CONCURRENCY_LIMIT),
-            *((f"plain:{{{n}}}", 1) for n in range(5)),
-        ]:
-            running = 0
-            for at, change in sorted(
-                e for a in self._sound(prefix) for e in ((a.start, 1), (a.end, -1))
-            ):
-                if (running := running + change) > most:
-                    yield f"{running} of {prefix} ran at once at {at}"
-        rated = [job_id for job_id, a in self._recorded.items() if a.label.startswith("rated:")]
-        started = {job_id: self._states[job_id][2] for job_id in rated}
-        yield from (f"{job_id} has no start" for job_id, at in started.items() if at is None)
-        starts = sorted(at for at in started.values() if at is not None)
-        if not any(step < 0 for _, step in self._steps):  # then the server's times repeat
+    def _at_once(self, prefix):
+        """At each start, how many such attempts were running, and when that was."""
+        running = 0
+        changes = (each for a in self._sound(prefix) for each in ((a.start, 1), (a.end, -1)))
+        for at, change in sorted(changes):
+            running += change
+            if change > 0:
+                yield running, at
+
+    def check_concurrency_holds(self):
+        for running, at in self._at_once("limited:"):
+            self._saw(running == CONCURRENCY_LIMIT)
+            if running > CONCURRENCY_LIMIT:
+                yield f"{running} limited jobs ran at once at {at}"
+
+    def check_keys_hold(self):
+        for key in range(KEYS):
+            for running, at in self._at_once(f"plain:{{{key}}}"):
+                self._saw()
+                if running > 1:
+                    yield f"{running} jobs of key {key} ran at once at {at}"
+
+    def check_rate_holds(self):
+        """By the server's clock, and so for each stretch between two of its steps."""
+        stretches = defaultdict(list)
+        for job_id, attempt in self._recorded.items():
+            if not attempt.label.startswith("rated:"):
+                continue
+            if (started := self._states[job_id][2]) is None:
+                yield f"{job_id} has no start"
+            # A step may have come between its claim and its start.
+            elif not any(0 <= attempt.start - at < CLAIM_SECONDS for at, _ in self._steps):
+                stretches[sum(at < attempt.start for at, _ in self._steps)].append(started)
+        for starts in map(sorted, stretches.values()):
             for first, last in zip(starts, starts[RATE_LIMIT:], strict=False):
+                self._saw(last - first < 2000)
                 if last - first < 1000:
                     yield f"{RATE_LIMIT + 1} rated jobs started within {last - first} ms"
 
@@ -193,15 +255,28 @@ class Checker:
                 (g.start.timestamp() * 1000, g.end.timestamp() * 1000)
                 for g in self._app.rules.get(rule_id).gaps()
             ]
+            if len(set(ends)) != len(ends) or not ends:
+                yield f"{rule_id} has {len(ends)} runs of {len(set(ends))} windows"
+            self._saw(len(ends))
             for end in range(ends[0], ends[-1], every) if ends else ():
                 if (end in ends) == any(start < end <= stop for start, stop in gaps):
                     yield f"{rule_id} at {end} is neither run nor a gap, or both"
 
+    def check_each_job_ran_on_code_that_it_fits(self):
+        for attempt, *_ in self._jobs.values():
+            if attempt.label.startswith("versioned:"):
+                self._saw()
+                if not attempt.label.endswith("/True"):
+                    yield f"{attempt} ran without its new field"
+
     def check_no_key_leaks(self):
+        self._saw()
         try:
             self._stored.audit()
         except AssertionError as error:
             yield f"the audit failed: {str(error)[:500]}"
         yield from (
-            f"{name} is left" for name in ("unique", "dependencies") if self._stored.members(name)
+            f"{name} is left"
+            for name in ("unique", "dependencies", "pins")
+            if self._stored.members(name)
         )

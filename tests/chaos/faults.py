@@ -1,6 +1,7 @@
 """The faults. Each begins, lasts a moment and ends."""
 
 import os
+import shutil
 import signal
 import socket
 import time
@@ -8,7 +9,11 @@ from contextlib import contextmanager, suppress
 
 from chaos.fleet import LEASE_SECONDS
 from duetime import ServerUnavailable
+from support.deployments import ask, is_in_sync
+from support.server import Server
+from support.waiting import wait_until
 
+BALLAST_BYTES = 32 * 2**20
 PAST_THE_LEASE = LEASE_SECONDS + 1.5
 
 
@@ -26,7 +31,7 @@ class Faults:
         seldom = [self.freeze_worker, self.cut_off_worker, self.restart_server, self.kill_server]
         others = [self.kill_container, self.deploy, self.silence_connections, self.freeze_server]
         others += [self.turn_read_only, self.refuse_writes, self.fill_server, self.step_clock]
-        seldom += [self.poison_process, self.poison_container]
+        seldom += [self.poison_process, self.poison_container, self.fail_over]
         return [*often, *often, *often, *others, *others, *seldom]
 
     def _any_worker(self):
@@ -127,8 +132,29 @@ class Faults:
             self._linger()
 
     def fill_server(self):
-        with self._setting("maxmemory", 1):
+        """With another program's data, and with no room for what the load adds."""
+        client = self._server.client
+        client.set("ballast", bytes(BALLAST_BYTES))
+        info = client.info("memory")
+        with self._setting("maxmemory", info["used_memory"] - BALLAST_BYTES // 2):
             self._linger()
+            client.unlink("ballast")
+
+    def fail_over(self):
+        """A planned one to a standby and back, behind endpoints that follow it."""
+        home = self._server
+        standby = Server(home.folder / "standby", "--replicaof", "127.0.0.1", str(home.port))
+        try:
+            for old, new in ((home, standby), (standby, home)):
+                wait_until(lambda new=new: is_in_sync(new), 120)
+                ask(old, "FAILOVER", "TO", "127.0.0.1", new.port)
+                wait_until(lambda new=new: new.client.info("replication")["role"] == "master", 120)
+                for proxy in self._proxies:
+                    proxy.upstream_port = new.port
+                self._linger()
+        finally:
+            standby.kill()
+            shutil.rmtree(standby.folder)
 
     def step_clock(self):
         step = -self._skew or self._dice.choice([5000, -2000])

@@ -38,6 +38,8 @@ class Fleet:
         clock_error = [0, 120, -120][index % 3]
         number = next(self._numbers)
         environment = self._environment | {
+            # The first always has the new code, and the others change theirs as they restart.
+            "CHAOS_VERSION": str(1 if index and number % 2 else 2),
             "CHAOS_WORKER": str(number),
             "DUETIME_URL": self._urls[index],
             "CHAOS_CLOCK_ERROR": str(clock_error),

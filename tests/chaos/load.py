@@ -6,10 +6,16 @@ import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
+from chaos.versions import Second
+from chaos.workload import RATE_LIMIT
 from duetime import ServerUnavailable
 
 ROUND_SECONDS = 0.05
 KEYS = 5
+
+
+def _takes_the_second_version(request: Second):
+    pass
 
 
 class Load:
@@ -17,8 +23,9 @@ class Load:
 
     def __init__(self, app, seed, jobs_per_second):
         self._app, self._dice = app, random.Random(seed)
-        self._bulk = max(1, round(jobs_per_second * ROUND_SECONDS) - 9)
+        self._bulk = max(1, round(jobs_per_second * ROUND_SECONDS) - 8)
         self.accepted, self.groups, self.refusals, self.slowest_call = {}, {}, 0, 0
+        self._versioned = app.task(name="versioned")(_takes_the_second_version)
         self._labels = self._days = 0
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run)
@@ -36,6 +43,7 @@ class Load:
                 self._enqueue_round()
                 if rounds % 100 == 10:
                     self._send([self._call("spawning"), self._call("spawning_apart")])
+                    self._enqueue_bursts()
                 if rounds % 40 == 1:
                     self._start_backfill()
             except ServerUnavailable:
@@ -69,13 +77,23 @@ class Load:
                 call("threaded", 0.005),
                 call("apart"),
                 call("limited", 0.01, failures=dice.randint(0, 1)),
-                call("rated"),
                 call("plain", 0.03, key=f"{{{dice.randrange(KEYS)}}}", replace=dice.random() < 0.5),
             ]
         )
         calls = [call("plain", after=parent.id), *(call("plain") for _ in range(self._bulk))]
         for start in range(0, len(calls), 1000):
             self._send(calls[start : start + 1000])
+
+    def _enqueue_bursts(self):
+        """More than the limits let through at once, and jobs that only the new code fits."""
+        self._send([self._call("rated") for _ in range(RATE_LIMIT * 3 // 2)])
+        self._send([self._call("limited", 0.03) for _ in range(12)])
+        for _ in range(10):
+            request = Second(self._call("versioned")["args"][0], is_new=True)
+            terms = SimpleNamespace(sent_at=time.time(), delay=0, parent=None)
+            self.accepted[self._versioned.using(delay=self._dice.random()).enqueue(request).id] = (
+                terms
+            )
 
     def _start_backfill(self):
         start = datetime(2000, 1, 1, tzinfo=UTC) + timedelta(days=self._days)

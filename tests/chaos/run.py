@@ -11,6 +11,7 @@ from chaos.checker import Checker
 from chaos.faults import Faults
 from chaos.fleet import Fleet
 from chaos.load import Load
+from chaos.sabotages import SABOTAGES
 from duetime import App, NotFound, ServerUnavailable
 from support.namespace import Namespace
 from support.proxy import Proxy
@@ -66,21 +67,32 @@ def run(folder, seed, faults=None, seconds=20, jobs=0, rate=2000, only=None, sab
             faults and counts.total() >= faults and len(load.accepted) >= jobs
         ):
             time.sleep(dice.uniform(0.2, 0.6))
-            every_kind = [getattr(harm, only)] if only else harm.all()
+            every_kind = [getattr(harm, name) for name in only] if only else harm.all()
             deck = deck or dice.sample(every_kind, len(every_kind))
             fault = deck.pop()
             fault()
             counts[fault.__name__] += 1
             fleet.revive()
         load.stop()
-        settle(app, fleet, 10 if sabotage else 120)
+        settle(app, fleet, 20 if sabotage else 120)
 
         checker = Checker(app, stored, load, fleet, harm.steps, poisons=harm.poisons)
         return SimpleNamespace(
-            problems=checker.problems(),
+            problems=checker.problems() | checker.shortfalls(),
+            seen=checker.seen,
             faults=counts,
             accepted=len(load.accepted),
             repeated=len({earlier.job_id for earlier, _ in checker.repeats}),
             refusals=load.refusals,
             slowest_call=load.slowest_call,
         )
+
+
+def run_sabotage(folder, name):
+    """Returns what its check has found. This process stays sabotaged."""
+    sabotage = SABOTAGES[name]
+    sabotage.apply()
+    result = run(
+        folder, 1, sabotage.faults, jobs=100, rate=400, only=[sabotage.fault], sabotage=name
+    )
+    return result.problems.get(sabotage.check, [])

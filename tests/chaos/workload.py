@@ -8,36 +8,19 @@ import subprocess
 import time
 from functools import cache
 
+from chaos.sabotages import SABOTAGES
+from chaos.versions import First, Second
 from duetime import App, Limit, Retention, Run, current
-from duetime._store import membership
 from support.processes import kill_my_container
-from support.sabotage import plant
 
-CONCURRENCY_LIMIT, RATE_LIMIT = 3, 200
-# Each breaks a promise on purpose, to show that the checker notices.
-SABOTAGE = {
-    "fencing": [
-        ("jobs/claims.lua", "job.history.worker == worker_id", "true"),
-        ("workers/recovery.lua", '"UNLINK", key, ', '"UNLINK", '),
-    ],
-    "barrier": [("rules/barrier.lua", "to ~= head.front", "false")],
-}
+CONCURRENCY_LIMIT, RATE_LIMIT = 3, 40
+VERSION = First if os.environ.get("CHAOS_VERSION") == "1" else Second
 
 if clock_error := float(os.environ.get("CHAOS_CLOCK_ERROR", 0)):
     time.time = lambda: time.clock_gettime(time.CLOCK_REALTIME) + clock_error
 if sabotage := os.environ.get("CHAOS_SABOTAGE"):
-    plant(*SABOTAGE[sabotage])
+    SABOTAGES[sabotage].apply()
 
-
-def _no_info():
-    yield from ()
-    return {}
-
-
-# The fault of a full server sets maxmemory to 1. A worker that joined then would size retention
-# by it, and trim the ended jobs that the checker reads.
-if "CHAOS_LEDGERS" in os.environ:
-    membership.read_info = _no_info
 
 app = App(retention=Retention(bytes=2**32), request_timeout="4s", defaults={"backoff": "20ms"})
 
@@ -67,6 +50,11 @@ async def work(label, seconds=0, failures=0):
 plain = app.task(name="plain")(work)
 limited = app.task(name="limited", limit=Limit(concurrency=CONCURRENCY_LIMIT))(work)
 rated = app.task(name="rated", limit=Limit(rate=f"{RATE_LIMIT}/s"))(work)
+
+
+@app.task(name="versioned")
+async def versioned(request: VERSION):
+    return await work(f"{request.label}/{getattr(request, 'is_new', False)}")
 
 
 @app.task(name="threaded")

@@ -48,7 +48,7 @@ def test_plain_tasks(manage):
 
 
 def test_the_backend_for_django_tasks(manage, django_6):
-    assert count_passed(manage("test", "orders", "newsletter", "probes", python=django_6)) == 16
+    assert count_passed(manage("test", "orders", "newsletter", "probes", python=django_6)) == 17
 
 
 def test_manage_py_runs_a_worker_and_the_other_commands(manage, app):

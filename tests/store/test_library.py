@@ -53,7 +53,9 @@ def test_no_modules_require_each_other_in_a_circle():
 def test_python_calls_every_command_and_no_other():
     source = "".join(path.read_text() for path in Path(duetime._store.__file__).parent.glob("*.py"))
     called = re.findall(r'= (?:Change|Command\[.*\])\(\s*"(\w+)"', source)
-    assert sorted(called) == sorted(name[9:] for name in MODULES if name.startswith("commands."))
+    assert sorted(set(called)) == sorted(
+        name[9:] for name in MODULES if name.startswith("commands.")
+    )
 
 
 def test_the_permission_check_knows_every_server_command():

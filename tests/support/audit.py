@@ -10,6 +10,7 @@ from msgspec.msgpack import decode
 ENDED = ("complete", "failed", "cancelled", "expired")
 SINGLE_KEYS = {
     *("meta", "receipts", "agenda", "agenda:cursors", "stats:totals", "stats:periods"),
+    *("stats:trimmed", "failed-bytes", "tracebacks", "pins", "overdue"),
     *("jobs", "states", "errors", "payloads", "results", *(f"log:{each}" for each in ENDED)),
     *("expiries", "dependencies", "unique", "unique:expiries", "tasks", "owners", "leases"),
     *("lanes", "lanes:by-queue", "lanes:due", "lanes:ready", "lanes:retrying"),
@@ -120,6 +121,8 @@ class Audit:
             ("waiters:timetable\t{}",): {*keys["timetables:wanted"], *self._items("timetable")},
             ("waiters:{}",): self._items("event"),
             ("starts:{}", "line:{}"): keys["limits:buckets"],
+            ("failed:{}",): keys["failed-bytes"],
+            ("pinned:{}",): {*self._unfinished, *self._items("pins")},
             ("held:{}",): keys["limits:backlogs"],
         }
         owned = {form.format(n) for forms, names in owners.items() for form in forms for n in names}
@@ -130,7 +133,9 @@ class Audit:
     def check_that_all_about_a_job_goes_with_it(self):
         for key in ("states", "errors", "payloads", "results"):
             assert self._keys[key].keys() <= self._keys["jobs"].keys(), key
-        assert self._ended.keys() <= set(self.logged), "an ended job would never be trimmed"
+        assert self._ended.keys() <= {*self.logged, *self._keys["overdue"]}, (
+            "an ended job would never be trimmed"
+        )
         assert self._keys["expiries"].keys() <= self._unfinished.keys()
 
     def check_that_each_job_is_where_its_state_says(self):
@@ -213,10 +218,41 @@ class Audit:
         )
         tombstones = sum(int(each["all"]) for each in self._under("tombstones:").values())
         assert summary.get("tombstones", 0) == tombstones
-        assert summary.get("failed_jobs", 0) == Counter(self._ended.values())["failed"]
         assert summary.get("agenda_due_at") == min(keys["agenda"].values(), default=None)
         assert summary.get("has_paused_queues", False) == bool(keys["queues:paused"])
         assert summary.get("wants_timetables", False) == bool(keys["timetables:wanted"])
+
+    def check_the_bytes_of_ended_jobs(self):
+        keys, summary = self._keys, self._summary
+        by_task, failed = Counter(), defaultdict(set)
+        finished = sum(unpack_all(entry, 3)[1] for entry in keys["log:complete"])
+        own_entries = [
+            i for i, s in self._ended.items() if s != "complete" and i not in keys["overdue"]
+        ]
+        for job_id in own_entries:
+            size, task = (
+                decode(keys["states"][job_id])[4]["logged"]["bytes"],
+                decode(keys["jobs"][job_id])[4],
+            )
+            if self._ended[job_id] == "failed":
+                by_task[task] += size
+                failed[task].add(job_id)
+            else:
+                finished += size
+        assert len(own_entries) == sum(len(keys[f"log:{status}"]) for status in ENDED[1:])
+        assert (summary.get("finished_bytes", 0), summary.get("failed_bytes", 0)) == (
+            finished,
+            by_task.total(),
+        )
+        assert keys["failed-bytes"] == by_task
+        assert {task: set(ids) for task, ids in self._under("failed:").items()} == failed
+        assert summary.get("failed_jobs", 0) == sum(map(len, failed.values()))
+
+    def check_the_pins(self):
+        lists = self._under("pinned:").values()
+        pins = Counter(i if isinstance(i, str) else i.decode() for ids in lists for i in ids)
+        assert self._counts("pins") == pins and self._summary.get("pins", 0) == pins.total()
+        assert set(self._keys["overdue"]) <= pins.keys() & self._ended.keys()
 
     def check_that_no_key_or_dependency_outlives_its_job(self):
         for field, entry in self._keys["unique"].items():

@@ -9,7 +9,7 @@ class Proxy:
     """A TCP proxy on loopback that can lose a reply, hold a request back or go silent."""
 
     def __init__(self, port):
-        self._upstream_port = port
+        self.upstream_port = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
         self._sockets, self._silenced = [], set()
@@ -49,7 +49,7 @@ class Proxy:
         try:
             if self.is_refusing:
                 raise ConnectionRefusedError
-            server = socket.create_connection(("127.0.0.1", self._upstream_port))
+            server = socket.create_connection(("127.0.0.1", self.upstream_port))
         except OSError:
             _hang_up(client)
             return

@@ -16,6 +16,7 @@ class RunningAttempt(Protocol):
     record: Record
     cancelled: bool
     is_over: bool
+    has_overdrawn: bool
 
     @property
     def context(self) -> "JobContext": ...
@@ -103,11 +104,6 @@ def _plain_number(number: float) -> float:
 
 
 running_attempt: ContextVar[RunningAttempt | None] = ContextVar("duetime_attempt", default=None)
-
-
-def running_job_id() -> str | None:
-    attempt = running_attempt.get()
-    return attempt.job_id if attempt else None
 
 
 def current() -> JobContext:

@@ -10,13 +10,14 @@ from uuid import UUID
 
 import msgspec
 
-from duetime._client.context import running_job_id
+from duetime._client.context import running_attempt
 from duetime._client.job import Job
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.limits import value_text
 from duetime._model.names import check_name
 from duetime._model.options import JobOptions, Settings, check_key
 from duetime._model.signature import Signature
+from duetime._store.delivery import ServerFull
 from duetime._store.enqueue import JobTemplate, NewJob, can_share_a_call, enqueue_one
 from duetime._store.jobs import cancel_key, find_key
 from duetime._store.requests import Operation
@@ -55,13 +56,17 @@ class Call(Generic[R]):
 
     async def aenqueue(self) -> Job[R]:
         """The async twin of `enqueue`."""
-        core = self._core
-        if core.tracing or not can_share_a_call(self._job, running_job_id()):
-            return Job(core, await core.store.arun(self._send()))
-        return Job(core, await core.shared_sends.send(core.store, self._job))
+        core, caller = self._core, running_attempt.get()
+        if not core.tracing and can_share_a_call(self._job, caller):
+            try:
+                return Job(core, await core.shared_sends.send(core.store, self._job))
+            except ServerFull:
+                if not caller:  # a job goes on, in a call of its own
+                    raise
+        return Job(core, await core.store.arun(self._send()))
 
     def _send(self) -> Operation[str]:
-        sending, tracing = enqueue_one(self._job, running_job_id()), self._core.tracing
+        sending, tracing = enqueue_one(self._job, running_attempt.get()), self._core.tracing
         return tracing.send([self._trace_link], sending) if tracing else sending
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import ClassVar, Literal, TypeAlias
 
 # Upper bounds in seconds. One more bucket holds all that is above them.
 BOUNDS = (
@@ -32,6 +33,28 @@ class QueueTotals:
     duration: Histogram
 
 
+TrimmedKind: TypeAlias = Literal["finished", "tracebacks", "failed"]
+TRIMMED: dict[TrimmedKind, str] = {
+    "finished": "finished jobs",
+    "tracebacks": "repeated tracebacks",
+    "failed": "failed jobs",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Trimmed:
+    """How many of a kind have gone before their age, for want of memory, and when one last did."""
+
+    FIX: ClassVar[str] = "To keep them, raise Retention(bytes=...) or the server's maxmemory."
+
+    kind: TrimmedKind
+    count: int
+    at: datetime
+
+    def __str__(self) -> str:
+        return f"{TRIMMED[self.kind]} have been trimmed early, {self.count:,} so far"
+
+
 @dataclass(frozen=True, slots=True)
 class Totals:
     """A namespace at `at`, by the server's clock. `failed_jobs` are those still kept."""
@@ -45,6 +68,11 @@ class Totals:
     paused_groups: int
     failing_rules: int
     late_rules: int
+    trimmed: list[Trimmed]
+
+    def trimmed_lately(self) -> list[Trimmed]:
+        """Those kinds of which any has gone in the last hour."""
+        return [each for each in self.trimmed if self.at - each.at < timedelta(hours=1)]
 
 
 @dataclass(frozen=True, slots=True)

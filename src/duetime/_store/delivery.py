@@ -37,6 +37,10 @@ class Forbidden(DuetimeError):
     """The server does not let this user run a command."""
 
 
+class ServerFull(ServerUnavailable):
+    """The server has reached maxmemory, and has not run the request."""
+
+
 class OlderFormat(DuetimeError):
     """The stored data must be migrated before the request is sent again."""
 
@@ -240,7 +244,7 @@ class Delivery:
                 "The request may have taken effect in part."
             )
         if code == "OOM":
-            return ServerUnavailable(
+            return (ServerUnavailable if self._is_in_doubt else ServerFull)(
                 f"Redis is full: the server at {self._target.address.shown} has reached maxmemory. "
                 f"Let workers drain it, or raise that.{self._doubt()}"
             )

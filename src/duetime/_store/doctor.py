@@ -6,11 +6,13 @@ import msgspec
 
 from duetime._model.errors import DuetimeError
 from duetime._model.records import Check, CheckStatus
+from duetime._model.stats import Totals
 from duetime._store.commands import Command
 from duetime._store.delivery import Forbidden, OlderFormat, acl_rule
 from duetime._store.eviction import EVICTION_FIX, evicting_policy, never_evicts, parse_info
 from duetime._store.library import Access
 from duetime._store.requests import Operation, server_command
+from duetime._store.stats import read_totals
 from duetime._store.stored import Fault
 from duetime._store.target import Target
 
@@ -22,9 +24,8 @@ SERVER_COMMANDS = """
     APPEND BZPOPMIN EXISTS GET GETRANGE HDEL HEXISTS HGET HGETALL HINCRBY HKEYS HLEN HMGET
     HRANDFIELD HSCAN HSET HSTRLEN LINDEX LPOP RENAME RPUSH SADD SCARD SDIFF SETRANGE SINTER
     SISMEMBER SMEMBERS SMISMEMBER SPOP SRANDMEMBER SREM SSCAN TIME UNLINK XADD XDEL XLEN XRANGE
-    XREVRANGE
-    XTRIM ZADD ZCARD ZCOUNT ZLEXCOUNT ZMSCORE ZRANDMEMBER ZRANGE ZRANGEBYLEX ZRANGEBYSCORE
-    ZREM ZREMRANGEBYRANK ZREMRANGEBYSCORE ZREVRANGEBYLEX ZREVRANGEBYSCORE ZSCAN ZSCORE
+    XREVRANGE XTRIM ZADD ZCARD ZCOUNT ZINCRBY ZLEXCOUNT ZMSCORE ZRANDMEMBER ZRANGE ZRANGEBYLEX
+    ZRANGEBYSCORE ZREM ZREMRANGEBYRANK ZREMRANGEBYSCORE ZREVRANGEBYLEX ZREVRANGEBYSCORE ZSCAN ZSCORE
 """.split()  # noqa: SIM905
 
 
@@ -63,7 +64,7 @@ def examine(target: Target) -> Operation[list[Check]]:
     permissions = Check("permissions", _OK, "this user may run all that duetime needs")
     try:
         yield from check_permissions(target)
-        of_data = [*_faults((yield from _READ_FAULTS({})))]
+        of_data = [*_faults((yield from _READ_FAULTS({}))), *_trimming((yield from read_totals()))]
     except OlderFormat as error:
         of_data = [Check("format", _WARNING, str(error))]
     except Forbidden as error:
@@ -99,6 +100,11 @@ def _faults(found: _Faults) -> Iterator[Check]:
             "Workers try each again. If it lasts, check that nothing else writes to duetime's "
             "keys, and report it.",
         )
+
+
+def _trimming(totals: Totals) -> Iterator[Check]:
+    for each in totals.trimmed_lately():
+        yield Check("retention", _WARNING, str(each), each.FIX)
 
 
 def _version(info: dict[str, str]) -> Check:

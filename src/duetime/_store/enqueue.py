@@ -1,8 +1,9 @@
 """Sending new jobs to the server."""
 
+import logging
 import struct
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 
@@ -11,6 +12,7 @@ from duetime._model.errors import NotFound
 from duetime._model.limits import StoredLimit
 from duetime._model.options import Settings
 from duetime._store.commands import Command
+from duetime._store.delivery import ServerFull
 from duetime._store.jobs import not_found
 from duetime._store.library import Access
 from duetime._store.requests import Operation
@@ -23,6 +25,15 @@ class _Terms(NamedTuple):
     replace: bool
     parents: tuple[str, ...]
     large_payload: bytes | None
+
+
+class Caller(Protocol):
+    """The job that is running the code which enqueues."""
+
+    job_id: str
+    cancelled: bool
+    is_over: bool
+    has_overdrawn: bool  # it has stored a job on a full server
 
 
 class _Reply(msgspec.Struct):
@@ -39,11 +50,15 @@ NewJob: TypeAlias = tuple[bytes, bytes] | tuple[bytes, bytes, _Terms]
 _ENQUEUE = Command[int | _Reply](
     "enqueue", Access.ADD, int | _Reply, needs_receipt=True, stores_work=True
 )
+_ENQUEUE_ANYWAY = Command[int | _Reply](
+    "enqueue", Access.WRITE, int | _Reply, needs_receipt=True, stores_work=True
+)
 _ADD_PARENTS = Command[_Reply]("add_parents", Access.ADD, _Reply, needs_receipt=True)
 _READ_TASK = Command[TaskDeclaration | None]("read_task", Access.READ, TaskDeclaration | None)
 
 _INLINE_BYTES = 16 * 1024  # keeps an exchange's reply small, whatever its jobs carry
 _BYTES_PER_CALL = 2**20
+_FULL_PAUSE = 0.2
 # What a call may take of the server's time, counted in plain jobs.
 _COST_PER_CALL, _COST_OF_EXTRAS, _COST_OF_A_PARENT = 1000, 5, 4
 _PARENTS_PER_CALL = _COST_PER_CALL // _COST_OF_A_PARENT
@@ -92,25 +107,24 @@ class _Batch(NamedTuple):
     more_parents: tuple[str, ...]
 
 
-def can_share_a_call(job: NewJob, caller: str | None) -> bool:
+def can_share_a_call(job: NewJob, caller: Caller | None) -> bool:
     """A missing parent would fail the whole call, and a key's fate depends on the caller."""
     return len(job) == 2 or not (job[2].parents or caller)
 
 
-def enqueue_one(job: NewJob, caller: str | None) -> Operation[str]:
-    """`caller` is the id of the job that is running this code, if one is."""
-    if len(job) == 2:
+def enqueue_one(job: NewJob, caller: Caller | None) -> Operation[str]:
+    if len(job) == 2 and not caller:
         return f"{(yield from _ENQUEUE(1, *job)):014x}"
     ids: list[str] = []
     yield from enqueue_many([job], caller, ids)
     return ids[0]
 
 
-def enqueue_many(jobs: Sequence[NewJob], caller: str | None, ids: list[str]) -> Operation[None]:
+def enqueue_many(jobs: Sequence[NewJob], caller: Caller | None, ids: list[str]) -> Operation[None]:
     """Adds to `ids` as it goes, so that the caller knows how far it came if it raises."""
     for batch in _batches(jobs, caller):
         request = {"count": batch.size, "parents": batch.parents} if batch.parents else batch.size
-        found = yield from _ENQUEUE(request, *batch.blobs)
+        found = yield from _send(request, batch, caller)
         reply = _Reply(found) if isinstance(found, int) else _check_parents(found)
         new_ids = [f"{number:014x}" for number in range(reply.first, reply.first + batch.size)]
         *given, last = map(reply.others.get, new_ids, new_ids) if reply.others else new_ids
@@ -118,6 +132,30 @@ def enqueue_many(jobs: Sequence[NewJob], caller: str | None, ids: list[str]) -> 
         if last == new_ids[-1]:
             yield from _add_parents(last, batch.more_parents)
         ids.append(last)
+
+
+def _send(request: object, batch: _Batch, caller: Caller | None) -> Operation[int | _Reply]:
+    """A job must not fail for a full server, since ending jobs is what empties it.
+
+    It may store one small job, which takes its own place. For any more, it waits for room.
+    """
+    has_waited = False
+    while True:
+        try:
+            return (yield from _ENQUEUE(request, *batch.blobs))
+        except ServerFull:
+            if not caller or caller.cancelled or caller.is_over:
+                raise
+        is_small = batch.size == 1 and sum(map(len, batch.blobs)) <= _INLINE_BYTES
+        if is_small and not caller.has_overdrawn:
+            caller.has_overdrawn = True
+            return (yield from _ENQUEUE_ANYWAY(request, *batch.blobs))
+        if not has_waited:
+            has_waited = True
+            logging.getLogger("duetime").warning(
+                "The server is full, so job %s waits for room to enqueue more", caller.job_id
+            )
+        yield _FULL_PAUSE
 
 
 def _add_parents(job_id: str, parents: tuple[str, ...]) -> Operation[None]:
@@ -137,7 +175,7 @@ def _check_parents(reply: _Reply) -> _Reply:
     return reply
 
 
-def _batches(jobs: Sequence[NewJob], caller: str | None) -> Iterator[_Batch]:
+def _batches(jobs: Sequence[NewJob], caller: Caller | None) -> Iterator[_Batch]:
     blobs: list[bytes] = []
     parents: list[str] = []
     count = cost = size = 0
@@ -148,7 +186,7 @@ def _batches(jobs: Sequence[NewJob], caller: str | None) -> Iterator[_Batch]:
         else:
             replace, its_parents, payload = job[2]
             first, more_parents = its_parents[:_PARENTS_PER_CALL], its_parents[_PARENTS_PER_CALL:]
-            terms: dict[str, Any] = {"replace": replace, "caller": caller}
+            terms: dict[str, Any] = {"replace": replace, "caller": caller and caller.job_id}
             if first:
                 terms |= {"parents": first, "has_more": bool(more_parents)}
             blobs += (job[0], job[1], pack(terms), *([payload] if payload else []))

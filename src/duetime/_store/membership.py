@@ -8,7 +8,6 @@ import msgspec
 from duetime._model.options import Retention
 from duetime._model.rules import RuleDefinition, cycle_error
 from duetime._store.commands import Change, Command, migrate
-from duetime._store.doctor import read_info
 from duetime._store.exchange import Outcome
 from duetime._store.library import Access
 from duetime._store.requests import Operation, server_command
@@ -61,8 +60,6 @@ def join(
     yield from migrate(force=True)
     yield from _check_for_cycle(declared.rules)
     finished_age, failed_age, size = declared.retention.limits()
-    if cap := int((yield from read_info()).get("maxmemory", 0)):
-        size = min(size, cap // 8)
     retention = {"finished_age": finished_age, "failed_age": failed_age, "bytes": size}
     request = {
         "profile": msgspec.structs.replace(profile, retention=retention),

@@ -16,6 +16,8 @@ from duetime._model.stats import (
     Period,
     QueueTotals,
     Totals,
+    Trimmed,
+    TrimmedKind,
     percentile,
 )
 from duetime._store.commands import Command
@@ -32,6 +34,11 @@ RINGS = {"1h": (60_000, 60, 0), "1d": (900_000, 96, 60)}  # a period's ms, how m
 _PERIOD = struct.Struct(f">{1 + DURATION}I")
 
 
+class _Trimmed(msgspec.Struct):
+    count: int
+    at: int
+
+
 class StoredStats(msgspec.Struct):
     now: int
     periods: bytes
@@ -43,6 +50,7 @@ class StoredStats(msgspec.Struct):
     paused_groups: int
     failing_rules: int
     late_rules: int
+    trimmed: dict[TrimmedKind, _Trimmed]
 
 
 _READ_STATS = Command[StoredStats]("read_stats", Access.READ, StoredStats)
@@ -73,6 +81,10 @@ def read_totals() -> Operation[Totals]:
         stats.paused_groups,
         stats.failing_rules,
         stats.late_rules,
+        [
+            Trimmed(kind, each.count, to_datetime(each.at))
+            for kind, each in sorted(stats.trimmed.items())
+        ],
     )
 
 

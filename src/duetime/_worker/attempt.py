@@ -40,6 +40,7 @@ class Attempt(msgspec.Struct, eq=False):
     cancelled: bool = False  # it has been told to stop
     has_timed_out: bool = False
     is_over: bool = False  # it has ended or has been given up, so nothing more is reported
+    has_overdrawn: bool = False
     may_be_extended: bool = True
     duration: float = 0
     thread_id: int | None = None  # while a thread runs it

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from duetime._model.stats import TRIMMED, Trimmed
 from duetime._store import exchange, membership
 from duetime._store.commands import fill_timetables
 from duetime._store.exchange import ExchangeReply, Notices, Room
@@ -142,6 +143,10 @@ class ExchangeLoop:
         if notices.cancels:
             self.executor.cancel(notices.cancels)
         log_faults(notices.faults)
+        for kind in notices.trimmed:
+            logger.warning(
+                "%s are being trimmed early. %s", TRIMMED[kind].capitalize(), Trimmed.FIX
+            )
         for job_id in notices.damaged:
             logger.error("Job %s is skipped: the server has lost its data", job_id)
         if names := notices.wanted_timetables:

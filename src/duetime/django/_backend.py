@@ -16,7 +16,17 @@ from django.tasks.signals import task_enqueued, task_finished, task_started
 from django.utils import timezone
 from django.utils.json import normalize_json
 
-from duetime import Abort, InvalidInput, Job, JobError, JobStatus, NotFound, Snooze, current
+from duetime import (
+    Abort,
+    InvalidInput,
+    Job,
+    JobError,
+    JobStatus,
+    NotFound,
+    ServerUnavailable,
+    Snooze,
+    current,
+)
 from duetime._model.names import check_known
 from duetime._worker.failures import describe
 from duetime.django._project import project_app
@@ -116,7 +126,10 @@ class DuetimeBackend(BaseTaskBackend):
 
     def _run(self, task: DjangoTask) -> Any:
         job = current()
-        result = result_of(task, Job(project_app()._core, job.job_id).info())
+        try:
+            result = result_of(task, Job(project_app()._core, job.job_id).info())
+        except ServerUnavailable:
+            raise Snooze(delay="1s") from None  # the task has not begun, so this is no failure
         task_started.send(type(self), task_result=result)
         context = [TaskContext(task_result=result)] if task.takes_context else []
         try:

@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from starlette.responses import Response
 
 from duetime import App, DuetimeError, QueueInfo, ServerUnavailable, Totals
+from duetime._model.stats import TRIMMED
 from duetime.web._routing import Routes, Visit
 
 _MOST_QUEUES, _MOST_RULES, _OTHER = 50, 100, "(other)"
@@ -47,6 +48,7 @@ class _Namespace(Collector):
         yield from self._depths(totals)
         yield from self._counters(totals)
         yield self._unwell_rules()
+        yield self._trimmed(totals)
         workers = self._app.workers.list()
         for name, meaning, value in (
             ("workers", "Worker processes.", len(workers)),
@@ -62,6 +64,15 @@ class _Namespace(Collector):
             gauge = GaugeMetricFamily(f"duetime_{name}", meaning, labels=_LABELS[:1])
             gauge.add_metric([self._app.namespace], value)
             yield gauge
+
+    def _trimmed(self, totals: Totals) -> Metric:
+        counter = CounterMetricFamily(
+            "duetime_trimmed_early", "What has gone before its age.", labels=(_LABELS[0], "kind")
+        )
+        counts = {each.kind: each.count for each in totals.trimmed}
+        for kind in TRIMMED:
+            counter.add_metric([self._app.namespace, kind], counts.get(kind, 0))
+        return counter
 
     def _unwell_rules(self) -> Metric:
         gauge = GaugeMetricFamily(

@@ -1,8 +1,12 @@
+import logging
+import re
 import signal
 
 import pytest
+from starlette.testclient import TestClient
 
-from duetime import NotFound, Retention
+from duetime import NotFound, Retention, current
+from duetime.web import create_app
 from support.processes import DUETIME
 from support.waiting import wait_until
 
@@ -90,3 +94,137 @@ def test_all_returns_to_a_baseline_after_many_jobs_and_killed_workers(
     wait_until(is_at_baseline)
     assert len(app.workers.list()) == 1
     assert "Traceback" not in survivor.output
+
+
+def test_a_fan_in_reads_parents_that_are_old_or_large(make_app, clock):
+    app = make_app(retention=Retention(bytes=100_000))
+    part = app.task(name="part")(lambda: bytes(60_000))
+    parents = [part.enqueue(), part.enqueue(), part.enqueue(), part.using(delay="2h").enqueue()]
+    merge = app.task(name="merge", retries=0)(lambda: sum(len(job.result(0)) for job in parents))
+    merged = merge.using(after=parents).enqueue()
+    for _ in range(3):
+        app.worker().run(until_idle=True)
+        clock.advance("61m")
+    assert merged.result(0) == 240_000
+    assert all(map(is_trimmed, parents[:3]))
+
+
+def test_each_on_failure_can_read_its_job(make_app):
+    app, read = make_app(retention=Retention(bytes=50_000)), []
+    app.task(name="alert", queue="alerts")(lambda job_id: read.append(app.jobs.get(job_id).info()))
+    task = app.task(name="t", retries=0, on_failure="alert")(lambda data: fail())
+    jobs = app.enqueue_many([task.bind(bytes(10_000))] * 100)
+    app.worker(queues=["default"]).run(until_idle=True)
+    app.worker().run(until_idle=True)
+    assert {info.id for info in read} == {job.id for job in jobs}
+
+
+@pytest.mark.own_server("--maxmemory", "64mb")
+def test_failed_jobs_are_kept_while_the_server_has_room(app):
+    task = app.task(name="t", retries=0)(lambda data: fail())
+    app.enqueue_many([task.bind(bytes(10_000))] * 3000)
+    app.worker().run(until_idle=True)
+    totals = app.stats.totals()
+    assert (totals.failed_jobs, totals.trimmed) == (3000, [])
+
+
+def refused(depth=30):
+    """Its traceback takes 4 kB, as that of an HTTP client does."""
+    if depth % 2:
+        return refused(depth - 1)
+    if depth:
+        return refused(depth - 1)
+    raise ConnectionError(f"the connection of job {current().job_id} was refused")
+
+
+@pytest.mark.large
+@pytest.mark.own_server("--maxmemory", "16mb")
+def test_an_outage_fills_no_server_with_tracebacks_and_every_job_can_be_retried(
+    app, server, caplog, cli
+):
+    caplog.set_level(logging.CRITICAL)
+    task = app.task(name="t", retries=1)(lambda: refused())
+    app.enqueue_many([task.bind()] * 15_000)
+    app.worker().run(until_idle=True)
+    assert server.client.info("memory")["used_memory_peak"] < 20 * 2**20
+    assert app.enqueue("other", queue="other").info().status == "ready"
+    errors = [info.errors[-1] for info in app.jobs.list(status="failed")]
+    assert all(error.type == "ConnectionError" and "refused" in error.message for error in errors)
+    assert 0 < sum("in refused" in error.traceback for error in errors) < 5000
+    assert "repeated tracebacks have been trimmed early" in cli("doctor").stdout
+    assert app.jobs.retry(status="failed") == 15_000
+
+
+def test_failed_jobs_that_are_retried_or_deleted_stop_counting(make_app):
+    app = make_app(retention=Retention(bytes=50_000))
+    task = app.task(name="t", retries=0)(lambda data: fail())
+    kept = task.using(queue="other").enqueue(b"")
+    for _ in range(5):
+        jobs = [task.enqueue(bytes(10_000)) for _ in range(2)]
+        app.worker().run(until_idle=True)
+        jobs[0].retry()
+        app.worker().run(until_idle=True)
+        assert app.jobs.delete(status="failed", queue="default") == 2
+    assert (kept.info().status, app.stats.totals().trimmed) == ("failed", [])
+
+
+def test_the_task_with_most_failures_loses_them_and_that_shows(make_app, working, caplog):
+    app = make_app(retention=Retention(bytes=100_000))
+    rare, often = (app.task(name=name, retries=0)(lambda data: fail()) for name in ("a", "b"))
+    first = rare.enqueue(b"")
+    app.worker().run(until_idle=True)
+    jobs = app.enqueue_many([often.bind(bytes(10_000))] * 30)
+    with working(app):
+        wait_until(lambda: sum(map(is_trimmed, jobs)) >= 20)
+        wait_until(lambda: "Failed jobs are being trimmed early" in caplog.text)
+    assert not is_trimmed(first) and sum(map(is_trimmed, jobs)) < 23
+    with TestClient(create_app(app, auth=None)) as web:
+        assert "Failed jobs have been trimmed early" in web.get("/").text
+        assert re.search(r'trimmed_early_total\{.*kind="failed"\} 2\d', web.get("/metrics").text)
+
+
+@pytest.mark.own_server
+def test_a_limit_that_is_small_for_a_while_erases_nothing_and_one_that_lasts_counts(
+    app, server, clock
+):
+    done = app.task(name="ok")(lambda: 1).enqueue()
+    failed = app.enqueue_many([app.task(retries=0)(fail).bind()] * 3)
+    app.worker().run(until_idle=True)
+    for limit, pause in ((1, "59s"), (0, "1s"), (1, "59s"), (1, "0s")):
+        server.client.config_set("maxmemory", limit)
+        for duration in (0, pause):
+            clock.advance(duration)
+            app.worker().run(until_idle=True)
+    assert not any(map(is_trimmed, [done, *failed])) and app.stats.totals().trimmed == []
+    clock.advance("1s")
+    app.worker().run(until_idle=True)
+    assert is_trimmed(done) and not any(map(is_trimmed, failed))
+    server.client.config_set("maxmemory", 0)
+
+
+@pytest.mark.own_server
+@pytest.mark.parametrize("is_async", [False, True])
+def test_on_a_full_server_a_chain_goes_on_and_a_fan_out_waits(
+    app, server, working, caplog, is_async
+):
+    reached = []
+
+    def step(number, width):
+        reached.append(number)
+        for _ in range(width if number < 5 else 0):
+            task.enqueue(number + 1, 1)
+
+    async def astep(number, width):
+        reached.append(number)
+        for _ in range(width if number < 5 else 0):
+            await task.aenqueue(number + 1, 1)
+
+    task = app.task(name="step", retries=0)(astep if is_async else step)
+    app.enqueue_many([task.bind(0, 1)] * 40)
+    task.enqueue(4, 2)
+    server.client.config_set("maxmemory", 1)
+    with working(app):
+        wait_until(lambda: reached.count(5) == 41 and "waits for room" in caplog.text)
+        server.client.config_set("maxmemory", 0)
+        wait_until(lambda: reached.count(5) == 42)
+    assert (app.stats.totals().failed_jobs, reached.count(4)) == (0, 41)

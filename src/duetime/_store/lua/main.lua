@@ -6,6 +6,7 @@ local agenda = require("runtime.agenda")
 local errors = require("runtime.errors")
 local finish = require("jobs.finish")
 local location = require("jobs.location")
+local logs = require("jobs.logs")
 local receipts = require("runtime.receipts")
 local transaction = require("runtime.transaction")
 
@@ -34,6 +35,8 @@ agenda.handlers = {
   election = function(tx, subject) return require("workers.manifests").elect(tx, subject) end,
   retention = function(tx, name) return require("workers.manifests").elect_retention(tx, name) end,
   misfit = function(tx, id) return require("workers.misfits").give_up(tx, id) end,
+  pins = function(tx, id) return require("jobs.pins").release(tx, id) end,
+  compaction = function(tx, name) return require("jobs.problems").compact_some(tx, name) end,
   recovery = function(tx, name) return require("workers.recovery").go_on(tx, name) end,
 }
 
@@ -47,6 +50,11 @@ finish.listeners = {
     name = "children",
     applies = function(job) return job.history.has_dependents end,
     tell = function(tx, job) require("flow.dependencies").parent_ended(tx, job) end,
+  },
+  {
+    name = "pins",
+    applies = function(job) return job.history.has_pins end,
+    tell = function(tx, job) require("jobs.pins").holder_ended(tx, job) end,
   },
   {
     name = "rule",
@@ -64,6 +72,8 @@ finish.listeners = {
     tell = finish.enqueue_on_failure,
   },
 }
+
+function logs.trim(tx) require("jobs.retention").keep_to_caps(tx) end
 
 function location.limits() return require("flow.limits") end
 

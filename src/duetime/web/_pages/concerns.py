@@ -29,6 +29,10 @@ def concerns_of(
     if count := totals.failed_jobs:
         text = f"{counted(count, 'job')} failed."
         concerns.append(Concern(False, text, "See why", "/jobs", {"status": "failed"}))
+    for each in totals.trimmed_lately():
+        text = f"{str(each).capitalize()}. {each.FIX}"
+        status = "complete" if each.kind == "finished" else "failed"
+        concerns.append(Concern(False, text, "See what is left", "/jobs", {"status": status}))
     if count := totals.late_rules:
         text = f"{counted(count, 'rule')} late."
         concerns.append(Concern(True, text, "See why", "/rules", {"health": "late"}))

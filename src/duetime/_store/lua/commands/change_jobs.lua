@@ -1,10 +1,10 @@
 --- Cancels, retries or deletes jobs.
 local cancelling = require("flow.cancelling")
 local dependencies = require("flow.dependencies")
+local logs = require("jobs.logs")
 local manual = require("rules.manual")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
-local retention = require("jobs.retention")
 local rules = require("rules.rules")
 local unique = require("flow.unique")
 
@@ -18,7 +18,7 @@ local function why_no_retry(tx, job)
   if not job.finished then return "unfinished" end
   if job.location == "complete" then return "complete" end
   if job.extras.key and unique.find(tx, job.task, job.extras.key) then return "key_taken" end
-  local is_related = job.history.parents or job.history.has_dependents
+  local is_related = job.history.parents or job.history.has_dependents or job.history.has_pins
   return is_related and dependencies.why_no_retry(tx, job)
 end
 
@@ -27,7 +27,7 @@ function changes.retry(tx, job)
   local refusal = why_no_retry(tx, job)
   if refusal then return refusal end
   local parents, rule = job.history.parents, job.run and rules.get(tx, job.run.rule_id)
-  retention.forget(tx, job)
+  logs.remove(tx, job)
   job.history = { due = tx.now, failures = 0, crashes = 0 }
   if job.extras.key then unique.set(tx, job, job.id) end
   if rule then manual.add(tx, rule, job) end
@@ -38,7 +38,7 @@ end
 
 function changes.delete(tx, job)
   if not job.finished then return "unfinished" end
-  retention.forget(tx, job)
+  logs.remove(tx, job)
   records.erase(tx, { job.id })
   return "done"
 end

@@ -20,6 +20,7 @@ local call = redis.call
 ---@field damaged? string[]
 ---@field cancels? string[]
 ---@field wanted_timetables? string[]
+---@field trimmed? Trimmed[]
 ---@field faults? Fault[]
 
 local REPLY_HEAD = packing.array_head(7)
@@ -51,13 +52,16 @@ end
 local function notices_for(tx, worker, jobs)
   local wants_timetables = tx.summary.wants_timetables
   local has_news_of_jobs = jobs.aged or jobs.damaged or worker.has_cancels
-  if not (has_news_of_jobs or wants_timetables or tx.new_faults) then return nil end
+  if not (has_news_of_jobs or wants_timetables or tx.new_faults or tx.summary.trimmed) then
+    return nil
+  end
   return {
     aged = jobs.aged,
     damaged = jobs.damaged,
     cancels = worker.has_cancels and cancels_of(worker) or nil,
     wanted_timetables = wants_timetables and require("rules.timetables").wanted(tx),
     faults = tx.new_faults,
+    trimmed = tx.summary.trimmed and require("jobs.early").take_news(tx),
   }
 end
 

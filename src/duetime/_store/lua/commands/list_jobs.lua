@@ -1,8 +1,8 @@
 --- Some of the jobs that match a filter.
 local listing = require("jobs.listing")
+local logs = require("jobs.logs")
 local packing = require("runtime.packing")
 local records = require("jobs.records")
-local retention = require("jobs.retention")
 local status = require("jobs.status")
 
 local call = redis.call
@@ -29,7 +29,7 @@ end
 ---@param item ListItem
 local function matches(tx, filter, job, item)
   local is_current = not job.finished
-  if item.entry then is_current = retention.is_current(job, item.entry) or false end
+  if item.entry then is_current = logs.is_current(job, item.entry) or false end
   return is_current
     and (not filter.task or job.task == filter.task)
     and (not filter.queue or job.queue == filter.queue)

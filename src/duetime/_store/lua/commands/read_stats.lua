@@ -4,13 +4,18 @@ local packing = require("runtime.packing")
 
 local call = redis.call
 
+local function packed_hash(key)
+  local values = {}
+  for name, packed in collections.pairs(call("HGETALL", key)) do
+    values[name] = packed
+  end
+  return packing.map({}, values)
+end
+
 --- The reply is a StoredStats (see _store/stats.py).
 ---@param tx Transaction
 return function(tx)
-  local keys, tallies = tx.keys, {}
-  for queue, tally in collections.pairs(call("HGETALL", keys.totals)) do
-    tallies[queue] = tally
-  end
+  local keys = tx.keys
   return packing.map({
     now = tx.now,
     failed_jobs = tx.summary.failed_jobs or 0,
@@ -21,7 +26,8 @@ return function(tx)
     running_groups = call("SCARD", keys.groups_with_status .. "running"),
     paused_groups = call("SCARD", keys.groups_with_status .. "paused"),
   }, {
-    tallies = packing.map({}, tallies),
+    tallies = packed_hash(keys.totals),
+    trimmed = packed_hash(keys.trimmed),
     periods = packing.binary(call("GET", keys.periods) or ""),
   })
 end

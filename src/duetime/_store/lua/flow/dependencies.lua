@@ -4,6 +4,9 @@ local agenda = require("runtime.agenda")
 local collections = require("runtime.collections")
 local finish = require("jobs.finish")
 local location = require("jobs.location")
+local logs = require("jobs.logs")
+local pins = require("jobs.pins")
+local problems = require("jobs.problems")
 local records = require("jobs.records")
 local transaction = require("runtime.transaction")
 
@@ -16,7 +19,7 @@ local SENDING_TIMEOUT = 60 * 1000 -- then the client that was sending the parent
 
 local function cancel_for_parent(tx, child, parent_id, status)
   local message = "job " .. parent_id .. ", which it waited for, ended as " .. status
-  records.add_problem(tx, child, { "DependencyFailed", message, "" })
+  problems.add(tx, child, { "DependencyFailed", message, "" })
   finish.job(tx, child, "cancelled")
 end
 
@@ -39,6 +42,7 @@ end
 function dependencies.add(tx, child, parent_ids, has_more)
   local awaited, history = {}, child.history
   history.parents = #parent_ids <= PARENTS_REMEMBERED and not history.parents and awaited or "many"
+  pins.add(tx, child, parent_ids)
   local failed_id, failed_as
   for _, id in ipairs(parent_ids) do
     local parent = records.load(tx, id)
@@ -91,6 +95,7 @@ function dependencies.abandon(tx, child_id)
   local child = load_waiting(tx, child_id)
   if not child then return nil end
   finish.job(tx, child, "cancelled")
+  logs.remove(tx, child)
   records.erase(tx, { child_id })
 end
 
@@ -103,7 +108,9 @@ local function item_of(parent) return agenda.item("children", parent.id .. paren
 ---@param job Job
 ---@return "telling"|"many_parents"|"parent"|nil
 function dependencies.why_no_retry(tx, job)
-  if agenda.due_at(tx, item_of(job)) then return "telling" end
+  if agenda.due_at(tx, item_of(job)) or agenda.due_at(tx, pins.item_of(job)) then
+    return "telling"
+  end
   local parents = job.history.parents
   if type(parents) == "string" then return "many_parents" end
   for _, id in ipairs(parents or {}) do

@@ -2,9 +2,10 @@
 local agenda = require("runtime.agenda")
 local errors = require("runtime.errors")
 local location = require("jobs.location")
+local logs = require("jobs.logs")
 local packing = require("runtime.packing")
+local pins = require("jobs.pins")
 local records = require("jobs.records")
-local retention = require("jobs.retention")
 local stats = require("jobs.stats")
 
 local call = redis.call
@@ -35,9 +36,13 @@ function finish.job(tx, job, ended, result)
   if job.attempts > 1 or job.problem then
     bytes = bytes + call("HSTRLEN", tx.keys.errors, job.id)
   end
+  if ended == "complete" then
+    logs.add_completed(tx, job.id, bytes)
+  else
+    logs.add(tx, job, ended, bytes)
+    stats.count(tx, job.queue, ended)
+  end
   location.move(tx, job, ended, { result = result })
-  retention.retain(tx, ended, job.id, bytes)
-  if ended ~= "complete" then stats.count(tx, job.queue, ended) end
 
   for _, listener in ipairs(finish.listeners) do
     if listener.applies(job) then
@@ -67,7 +72,9 @@ function finish.enqueue_on_failure(tx, job)
   local route = declared and cmsgpack.unpack(declared).on_failure
   if route then
     local arguments = packing.array({ packing.NIL, cmsgpack.pack(job.id) })
-    location.add(tx, records.create(tx, tx.now, nil, route, arguments))
+    local handler = records.create(tx, tx.now, nil, route, arguments)
+    pins.add(tx, handler, { job.id })
+    location.add(tx, handler)
   end
 end
 

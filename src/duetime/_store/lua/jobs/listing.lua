@@ -3,8 +3,8 @@
 local claims = require("jobs.claims")
 local collections = require("runtime.collections")
 local lanes = require("jobs.lanes")
+local logs = require("jobs.logs")
 local ready = require("jobs.ready")
-local retention = require("jobs.retention")
 local status = require("jobs.status")
 
 local call = redis.call
@@ -82,7 +82,7 @@ local function log(tx, ended)
   return function(position)
     local items, key, from = {}, tx.keys.log .. ended, position and position.entry or "+"
     for _, stored in ipairs(call("XREVRANGE", key, from, "-", "COUNT", LOG_ENTRIES_AT_ONCE)) do
-      local entry = retention.parse_entry(ended, stored)
+      local entry = logs.parse_entry(ended, stored)
       local last = #entry.job_ids
       if position and entry.id == from then last = math.min(last, position.index - 1) end
       for index = last, 1, -1 do

@@ -125,13 +125,13 @@ function location.move(tx, job, to, change)
   records.write_state(tx, job.id, records.pack_state(job, change.result))
 end
 
---- Stores and queues a new job. It needs no state unless it is blocked.
+--- Stores and queues a new job. It needs no state unless it is blocked or has pins.
 ---@param tx Transaction
 ---@param job Job
 function location.add(tx, job)
   records.save_record(tx, job)
   enter_queue(tx, job)
-  if job.location == "blocked" then records.save_state(tx, job) end
+  if job.location == "blocked" or job.history.has_pins then records.save_state(tx, job) end
 end
 
 --- It takes effect when the caller adds or moves the job.

@@ -11,7 +11,6 @@ local records = {}
 local HEAD = packing.array_head(6)
 local INT64, NIL_BYTE = 0xd3, string.byte(packing.NIL)
 local EXTRAS_AT = 11 -- the due time before them has a fixed width
-local ERRORS_KEPT = 50
 
 ---@alias Ended "complete"|"failed"|"cancelled"|"expired"
 ---@alias Location "lane"|"limit"|"blocked"|"running"|Ended
@@ -41,6 +40,8 @@ local ERRORS_KEPT = 50
 ---@field blockers? integer How many things it waits for.
 ---@field waits_for? "job"|"key"|"rule"|"group"|"input"
 ---@field parents? string[]|"many" Those that a retry must wait for.
+---@field has_pins? boolean
+---@field logged? {entry: string, bytes: integer} If it has ended, and has its own entry in a log.
 ---@field has_dependents? boolean
 ---@field cancelled? boolean It is running, and ends as cancelled.
 ---@field limit? table One that a worker has put on a job that was made without its task's code.
@@ -308,19 +309,6 @@ function records.erase(tx, ids)
     batches.flush(tx, key)
     call("HDEL", key, unpack(ids))
   end
-end
-
---- The first problem and the newest ones are kept.
----@param tx Transaction
----@param job Job
----@param problem Problem
-function records.add_problem(tx, job, problem)
-  local stored = call("HGET", tx.keys.errors, job.id)
-  local problems = stored and cmsgpack.unpack(stored) or {}
-  if #problems >= ERRORS_KEPT then table.remove(problems, 2) end
-  problems[#problems + 1] = problem
-  call("HSET", tx.keys.errors, job.id, cmsgpack.pack(problems))
-  job.problem = problem
 end
 
 return records

@@ -1,6 +1,11 @@
---- Ended jobs are listed in a log for each status, and trimmed oldest first. Failed jobs are one
---- pool with an allowance of age and bytes, and the other ended jobs are another.
---- Jobs that complete in one call share an entry, so that a job costs the log next to nothing.
+--- Trimming ended jobs. Each goes at its age. When a pool is past its cap or the server is nearly
+--- full, finished jobs go first, then repeated tracebacks, and then the failures of the task that
+--- has most. The server alone never takes failures below their share, nor for a short while.
+local early = require("jobs.early")
+local logs = require("jobs.logs")
+local memory = require("jobs.memory")
+local pins = require("jobs.pins")
+local problems = require("jobs.problems")
 local records = require("jobs.records")
 local transaction = require("runtime.transaction")
 
@@ -9,149 +14,136 @@ local retention = {}
 
 local TRIM_BATCH = 500
 local TRIM_COST_OF_AN_ENTRY = 4 -- in jobs
-local ENTRY_BYTES = 16 * 1024 -- small entries keep trimming near the cap
-local OVERHEAD_BYTES = 165 -- what the server spends on an ended job beside its record and result
+local FAILURES_BATCH = 50
+local TIME_TO_READ_A_RESULT = 1000
+local FINISHED = { "complete", "cancelled", "expired" }
 
 ---@class Retention
 ---@field finished_age integer
 ---@field failed_age integer
 ---@field bytes integer What each pool may take.
 
----@class Pool
----@field statuses Ended[]
----@field bytes string The summary's count of its bytes.
----@field age string The field of Retention with its allowance of age.
-
----@type table<string, Pool>
-local POOLS = {
-  failed = { statuses = { "failed" }, bytes = "failed_bytes", age = "failed_age" },
-  finished = {
-    statuses = { "complete", "cancelled", "expired" },
-    bytes = "finished_bytes",
-    age = "finished_age",
-  },
-}
-
----@class LogEntry
----@field id string
----@field status Ended
----@field ended_at integer
----@field bytes integer
----@field job_ids string[]
-
----@param status Ended
----@param entry table As XRANGE gives it.
----@return LogEntry
-function retention.parse_entry(status, entry)
-  local id, fields = unpack(entry)
-  local ended_at, bytes, job_ids = cmsgpack.unpack((select(2, unpack(fields))))
-  return { id = id, status = status, ended_at = ended_at, bytes = bytes, job_ids = job_ids }
-end
-
---- A job that did not complete may have been retried or deleted since its entry was made.
----@param job Job?
----@param entry LogEntry
-function retention.is_current(job, entry)
-  return job and job.location == entry.status and job.finished == entry.ended_at
-end
-
---- For an ended job that is retried or deleted.
 ---@param tx Transaction
+---@return Retention?
+function retention.get(tx)
+  local stored = call("HGET", tx.keys.meta, "retention")
+  return stored and cmsgpack.unpack(stored) or nil
+end
+
+--- The next upkeep lowers the cap of finished jobs, if the server is small.
+---@param tx Transaction
+---@param allowed Retention
+function retention.set(tx, allowed)
+  call("HSET", tx.keys.meta, "retention", cmsgpack.pack(allowed))
+  tx.summary.caps = { finished_bytes = allowed.bytes, failed_bytes = allowed.bytes }
+end
+
 ---@param job Job
-function retention.forget(tx, job)
-  if job.location == "failed" then transaction.count(tx, "failed_jobs", -1) end
+local function trim_job(tx, job)
+  logs.remove(tx, job)
+  pins.erase_unless_pinned(tx, { job.id })
 end
 
----@return LogEntry?
-local function oldest_entry(tx, status)
-  local entry = unpack(call("XRANGE", tx.keys.log .. status, "-", "+", "COUNT", "1"))
-  return entry and retention.parse_entry(status, entry)
-end
-
----@param tx Transaction
----@param pool Pool
 ---@param entry LogEntry
-local function trim_entry(tx, pool, entry)
+local function trim_entry(tx, entry)
   local job = entry.status ~= "complete" and records.load(tx, unpack(entry.job_ids)) or nil
-  if entry.status == "complete" or retention.is_current(job, entry) then
-    records.erase(tx, entry.job_ids)
-    if job then retention.forget(tx, job) end
+  if job and job.history.logged and job.history.logged.entry == entry.id then
+    return trim_job(tx, job)
   end
   call("XDEL", tx.keys.log .. entry.status, entry.id)
-  transaction.count(tx, pool.bytes, -entry.bytes)
-end
-
-local function is_over_cap(tx, pool)
-  return tx.summary.retention and (tx.summary[pool.bytes] or 0) > tx.summary.retention.bytes
-end
-
----@param tx Transaction
----@param pool Pool
----@return boolean has_more
-local function trim_pool(tx, pool)
-  local age = tx.summary[pool.bytes] and tx.summary.retention and tx.summary.retention[pool.age]
-  if not age then return false end
-  local heads = {} ---@type table<Ended, LogEntry>
-  for _, status in ipairs(pool.statuses) do
-    heads[status] = oldest_entry(tx, status)
+  if entry.status == "complete" then
+    pins.erase_unless_pinned(tx, entry.job_ids)
+    transaction.count(tx, "finished_bytes", -entry.bytes)
   end
+end
 
-  local trimmed = 0
+--- Trims the oldest entries of these logs while `is_due` says so. Returns whether any may be left.
+---@param statuses Ended[]
+---@param is_due fun(entry: LogEntry): boolean
+local function trim_oldest(tx, statuses, is_due)
+  local heads, trimmed = {}, 0 ---@type table<Ended, LogEntry>, integer
+  for _, status in ipairs(statuses) do
+    heads[status] = logs.oldest_entry(tx, status)
+  end
   while trimmed < TRIM_BATCH do
     local oldest ---@type LogEntry?
     for _, head in pairs(heads) do
       if not oldest or head.ended_at < oldest.ended_at then oldest = head end
     end
-    if not oldest or (oldest.ended_at + age > tx.now and not is_over_cap(tx, pool)) then
-      return false
-    end
-    trim_entry(tx, pool, oldest)
-    heads[oldest.status] = oldest_entry(tx, oldest.status)
+    if not (oldest and is_due(oldest)) then return false end
+    trim_entry(tx, oldest)
+    heads[oldest.status] = logs.oldest_entry(tx, oldest.status)
     trimmed = trimmed + #oldest.job_ids + TRIM_COST_OF_AN_ENTRY
   end
   return true
 end
 
+---@param excess integer The bytes that the server needs.
+local function trim_finished(tx, age, excess)
+  local summary = tx.summary
+  if not summary.finished_bytes then return false end
+  local wanted = summary.finished_bytes - excess
+  return trim_oldest(tx, FINISHED, function(entry)
+    if entry.ended_at + age <= tx.now then return true end
+    local bytes = summary.finished_bytes or 0
+    local is_needed = bytes > wanted and entry.ended_at + TIME_TO_READ_A_RESULT <= tx.now
+    if not (is_needed or bytes > summary.caps.finished_bytes) then return false end
+    early.count(tx, "finished", #entry.job_ids)
+    return true
+  end)
+end
+
+--- A pinned one is among the newest, so its task then has none to spare for now.
+local function trim_failures_down_to(tx, bytes)
+  for _ = 1, FAILURES_BATCH do
+    local task = (tx.summary.failed_bytes or 0) > bytes
+      and unpack(call("ZRANGE", tx.keys.failed_bytes, "-1", "-1"))
+    local job ---@type Job?
+    for _, id in ipairs(task and call("ZRANGE", tx.keys.failed .. task, "0", "9") or {}) do
+      job = job or not pins.has(tx, id) and records.load(tx, id) or nil
+    end
+    if not job then return false end
+    trim_job(tx, job)
+    early.count(tx, "failed", 1)
+  end
+  return true
+end
+
+---@param pressure Pressure
+local function relieve_failed(tx, pressure)
+  local bytes, wanted = tx.summary.failed_bytes or 0, tx.summary.caps.failed_bytes
+  if bytes <= wanted and pressure.excess <= 0 then return problems.relax(tx) end
+  if pressure.has_lasted and pressure.excess > 0 then
+    wanted = math.min(wanted, math.max(bytes - pressure.excess, pressure.limit * memory.SHARE))
+  end
+  return problems.compact(tx) and trim_failures_down_to(tx, wanted)
+end
+
+--- For a pool that has grown past its cap in this call.
+---@param tx Transaction
+function retention.keep_to_caps(tx)
+  trim_finished(tx, assert(retention.get(tx)).finished_age, 0)
+  relieve_failed(tx, { excess = 0, has_lasted = false })
+end
+
+--- The chore of the upkeep.
 ---@param tx Transaction
 ---@return boolean has_more
 function retention.trim(tx)
-  local has_more = trim_pool(tx, POOLS.finished)
-  return trim_pool(tx, POOLS.failed) or has_more
-end
-
-local function append(tx, status, job_ids, bytes)
-  call("XADD", tx.keys.log .. status, "*", "e", cmsgpack.pack(tx.now, bytes, job_ids))
-  local pool = status == "failed" and POOLS.failed or POOLS.finished
-  transaction.count(tx, pool.bytes, bytes)
-  if is_over_cap(tx, pool) then transaction.cache(tx, "trim", retention.trim) end
-end
-
-local function save_completed(tx, completed)
-  if completed.ids then append(tx, "complete", completed.ids, completed.bytes) end
-end
-
---- Logs a job that has ended.
----@param tx Transaction
----@param status Ended
----@param id string
----@param bytes integer Of its record, arguments, result and errors.
-function retention.retain(tx, status, id, bytes)
-  bytes = bytes + OVERHEAD_BYTES
-  if status ~= "complete" then
-    if status == "failed" then transaction.count(tx, "failed_jobs", 1) end
-    return append(tx, status, { id }, bytes)
-  end
-  local completed = tx.caches.completed or transaction.cache(tx, "completed", save_completed)
-  local ids = completed.ids
-  if ids then
-    ids[#ids + 1], completed.bytes = id, completed.bytes + bytes
-  else
-    completed.ids, completed.bytes = { id }, bytes
-  end
-  if completed.bytes > ENTRY_BYTES then
-    save_completed(tx, completed)
-    completed.ids = nil
-  end
+  local allowed, summary = retention.get(tx), tx.summary
+  if not allowed then return false end
+  local pressure, before = memory.measure(tx), summary.finished_bytes or 0
+  summary.caps.finished_bytes =
+    math.min(allowed.bytes, math.floor((pressure.limit or math.huge) * memory.SHARE))
+  if trim_finished(tx, allowed.finished_age, pressure.excess) then return true end
+  pressure.excess = pressure.excess - (before - (summary.finished_bytes or 0))
+  local has_more = summary.failed_bytes
+    and trim_oldest(
+      tx,
+      { "failed" },
+      function(entry) return entry.ended_at + allowed.failed_age <= tx.now end
+    )
+  return has_more or relieve_failed(tx, pressure) or false
 end
 
 return retention

@@ -1,4 +1,4 @@
---- Converts format 1 to format 2. The records of jobs, ended jobs, logs, statistics, keys and
+--- Converts format 1 to format 2. The records of jobs, completed jobs, statistics, keys and
 --- definitions of rules are the same in both, and are not touched.
 local agenda = require("runtime.agenda")
 local claims = require("jobs.claims")
@@ -8,8 +8,10 @@ local groups = require("rules.groups")
 local indexes = require("jobs.indexes")
 local lanes = require("jobs.lanes")
 local limits = require("flow.limits")
+local logs = require("jobs.logs")
 local packing = require("runtime.packing")
 local records = require("jobs.records")
+local retention = require("jobs.retention")
 local transaction = require("runtime.transaction")
 local workers = require("workers.workers")
 
@@ -52,8 +54,10 @@ local function convert_meta(tx)
   local finished_age, failed_age, bytes =
     unpack(call("HMGET", keys.meta, "finished_age", "failed_age", "bytes_cap"))
   if failed_age then
-    summary.retention =
+    retention.set(
+      tx,
       { finished_age = finished_age + 0, failed_age = failed_age + 0, bytes = bytes + 0 }
+    )
   end
   call("HDEL", keys.meta, "timers", "finished_age", "failed_age", "bytes_cap")
   call("UNLINK", old(tx, "bell:live"), old(tx, "bell:backfill"), old(tx, "groups:open"))
@@ -117,6 +121,29 @@ local function convert_state(tx, id, state)
   end
   records.save_state(tx, job)
   return transaction.spend(tx)
+end
+
+--- In format 1 an entry outlives its job's retry, and its bytes count until it is trimmed.
+local function convert_log(status)
+  local pool = status == "failed" and "failed_bytes" or "finished_bytes"
+  return function(tx, cursor)
+    local key = tx.keys.log .. status
+    local found = call("XRANGE", key, cursor.after and "(" .. cursor.after or "-", "+", "COUNT", 20)
+    for _, stored in ipairs(found) do
+      local entry = logs.parse_entry(status, stored)
+      local job = records.load(tx, unpack(entry.job_ids))
+      transaction.count(tx, pool, -entry.bytes)
+      if job and logs.is_current(job, entry) and not job.history.logged then
+        logs.index(tx, job, status, entry.id, entry.ended_at, entry.bytes)
+        records.save_state(tx, job)
+      else
+        call("XDEL", key, entry.id)
+      end
+      cursor.after = entry.id
+    end
+    transaction.spend(tx, 1 + #found)
+    return #found == 0
+  end
 end
 
 local function convert_lane(tx, name)
@@ -310,6 +337,9 @@ return {
     convert_meta,
     for_each("ZSCAN", "leases", convert_worker),
     for_each("HSCAN", "states", convert_state),
+    convert_log("failed"),
+    convert_log("cancelled"),
+    convert_log("expired"),
     for_each("ZSCAN", "lanes", convert_lane),
     for_each("HSCAN", "buckets", convert_bucket),
     for_each("HSCAN", "rules:states", convert_rule),

@@ -4,6 +4,7 @@ local agenda = require("runtime.agenda")
 local groups = require("rules.groups")
 local inputs = require("rules.inputs")
 local location = require("jobs.location")
+local problems = require("jobs.problems")
 local records = require("jobs.records")
 local rules = require("rules.rules")
 local timetables = require("rules.timetables")
@@ -36,7 +37,7 @@ function reading.begin(tx, job)
   if lacking then
     job.history.lacks = lacking.rule_id
     local message = "rule '" .. lacking.rule_id .. "' does not cover what this run needs"
-    records.add_problem(tx, job, { "MissingInput", message, "" })
+    problems.add(tx, job, { "MissingInput", message, "" })
     return "lacks"
   end
   call("ZADD", tx.keys.reading .. rule.id, run.window_end, job.id)

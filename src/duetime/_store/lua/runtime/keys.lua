@@ -3,9 +3,10 @@
 
 ---@class Keys
 local NAMES = {
-  meta = "meta", -- hash: the format number and the summary; permanent
+  meta = "meta", -- hash: the format number, the summary, retention and memory; permanent
   receipts = "receipts", -- hash: sender -> its last request; swept within seconds
   totals = "stats:totals", -- hash: queue -> counters; permanent, and of a fixed size
+  trimmed = "stats:trimmed", -- hash: what has been trimmed early, by kind; the same
   periods = "stats:periods", -- string: rings of recent counts; the same
 
   -- By agenda item, until the item is done.
@@ -21,6 +22,14 @@ local NAMES = {
   payloads = "payloads", -- hash: arguments too large to travel in an exchange
   results = "results", -- hash: results too large to stand in the state
   log = "log:", -- a status; stream: ended jobs, oldest first
+  failed = "failed:", -- a task; zset: its failed jobs, by when they ended
+  failed_bytes = "failed-bytes", -- zset: tasks by the bytes of those
+  tracebacks = "tracebacks", -- hash: digest -> the job that keeps it; while memory is short
+
+  -- Until the job that holds the pins has ended.
+  pins = "pins", -- hash: job id -> how many pins it has
+  pinned = "pinned:", -- a job id; list: the jobs that it pins
+  overdue = "overdue", -- set: pinned jobs that have left their log
 
   -- Until the job starts or ends.
   expiries = "expiries", -- zset: job ids by the time they expire

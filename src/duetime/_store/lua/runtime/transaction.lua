@@ -17,10 +17,13 @@ local STEPS = 250
 ---@field jobs_due_at? integer No scheduled job is due before this.
 ---@field agenda_due_at? integer When the first agenda item is due.
 ---@field timers? {due_at: integer, workers: string[]} Who has been told of the next due time.
----@field retention? Retention
+---@field caps? {finished_bytes: integer, failed_bytes: integer} For the next two.
 ---@field finished_bytes? integer
 ---@field failed_bytes? integer
 ---@field failed_jobs? integer
+---@field pins? integer Of all jobs.
+---@field compacts_until? integer Set while memory is short (see jobs.problems).
+---@field trimmed? Trimmed[] What has been trimmed early, until a worker is told.
 ---@field tombstones? integer In all lanes.
 ---@field restricted_lanes? integer Those that are listed as ready.
 ---@field has_paused_queues? boolean

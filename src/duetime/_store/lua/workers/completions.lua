@@ -3,8 +3,8 @@ local batches = require("runtime.batches")
 local claims = require("jobs.claims")
 local faults = require("runtime.faults")
 local finish = require("jobs.finish")
+local logs = require("jobs.logs")
 local records = require("jobs.records")
-local retention = require("jobs.retention")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -54,7 +54,7 @@ function completions.record(tx, worker, ids, results)
       local count = #plain + 1
       plain[count], fields[2 * count - 1], fields[2 * count] = id, id, head .. result
       claims.count(tx, claim.claimed_from, -1)
-      retention.retain(tx, "complete", id, claim.record_bytes + #result)
+      logs.add_completed(tx, id, claim.record_bytes + #result)
     elseif state then
       faults.contain(tx, id, complete_with_checks, worker, id, state, result)
       transaction.spend(tx, 0.25) -- even the largest report leaves the agenda some steps

@@ -4,6 +4,7 @@
 local agenda = require("runtime.agenda")
 local limits = require("flow.limits")
 local records = require("jobs.records")
+local retention = require("jobs.retention")
 local transaction = require("runtime.transaction")
 local workers = require("workers.workers")
 
@@ -132,11 +133,11 @@ local RETENTION = agenda.item("retention", "all")
 ---@param tx Transaction
 ---@param profile Profile
 function manifests.declare_retention(tx, profile)
-  local held = tx.summary.retention or {}
+  local held = retention.get(tx) or {}
   for name, value in pairs(profile.retention) do
     held[name] = math.max(value, held[name] or 0)
   end
-  tx.summary.retention = held
+  retention.set(tx, held)
   if not agenda.due_at(tx, RETENTION) then agenda.soon(tx, RETENTION) end
 end
 
@@ -150,12 +151,12 @@ function manifests.elect_retention(tx)
   local profiles, most = workers.profiles(tx), {}
   for _, profile in ipairs(profiles) do
     -- A worker of format 1 has none, and what it set holds until it is gone.
-    for name, value in pairs(profile.retention or tx.summary.retention or {}) do
+    for name, value in pairs(profile.retention or retention.get(tx) or {}) do
       most[name] = math.max(value, most[name] or 0)
     end
   end
   transaction.spend(tx, #profiles / WORKERS_PER_STEP)
-  if next(most) then tx.summary.retention = most end
+  if next(most) then retention.set(tx, most) end
 end
 
 return manifests

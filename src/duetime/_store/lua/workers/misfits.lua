@@ -2,6 +2,7 @@
 --- in a lane for their task and the cause, which each worker sees until it has refused one of them.
 local agenda = require("runtime.agenda")
 local finish = require("jobs.finish")
+local problems = require("jobs.problems")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 
@@ -18,7 +19,7 @@ local PATIENCE = 3600 * 1000
 ---@param job Job
 local function fail(tx, job)
   job.attempts = job.attempts + 1
-  records.add_problem(tx, job, job.history.misfit.problem)
+  problems.add(tx, job, job.history.misfit.problem)
   finish.job(tx, job, "failed")
 end
 

@@ -4,6 +4,7 @@ local faults = require("runtime.faults")
 local finish = require("jobs.finish")
 local lanes = require("jobs.lanes")
 local misfits = require("workers.misfits")
+local problems = require("jobs.problems")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local suspects = require("workers.suspects")
@@ -82,7 +83,7 @@ local function settle(tx, worker, outcome)
   if verb ~= "release" and not NOT_STARTED[verb] then suspects.clear(job) end
   if outcome.error then
     job.attempts, history.failures = job.attempts + 1, history.failures + 1
-    records.add_problem(tx, job, outcome.error)
+    problems.add(tx, job, outcome.error)
   elseif verb == "release" and history.cancelled then
     job.attempts = job.attempts + 1
   end

@@ -2,7 +2,7 @@
 --- first each in a process of its own, then a few at a time, and at last in quarantine, one at a time.
 --- The later steps are for a job that takes its whole container down.
 local finish = require("jobs.finish")
-local records = require("jobs.records")
+local problems = require("jobs.problems")
 local requeueing = require("workers.requeueing")
 
 local suspects = {}
@@ -36,7 +36,7 @@ function suspects.record_crash(tx, job, problem, was_its_own)
   job.attempts, history.crashes = job.attempts + 1, history.crashes + 1
   -- A machine that is lost once says nothing about its jobs.
   history.is_suspect = history.is_suspect or unpack(problem) ~= suspects.LOST or nil
-  records.add_problem(tx, job, problem)
+  problems.add(tx, job, problem)
   local fails_at = was_its_own and FAILS_IN_OWN_PROCESS_AT or FAILS_AT
   if history.crashes >= fails_at and not history.cancelled then
     finish.job(tx, job, "failed")
