@@ -30,7 +30,8 @@ SABOTAGES = {
         "workers/recovery.lua",
         "suspects.record_crash(tx, job, removal.problem)",
         'require("jobs.finish").job(tx, job, "cancelled")',
-        fault="kill_process",
+        fault="kill_container",
+        faults=3,
     ),
     "receipts": in_lua(
         "one_job_for_each_enqueue",
