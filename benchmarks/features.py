@@ -20,6 +20,7 @@ from benchmarks.measures import (
     retry,
 )
 from benchmarks.peers import DEFAULT, DUETIME, WIDE
+from benchmarks.replication import replication
 from benchmarks.scale import inputs, tenfold
 from benchmarks.web import http_bulk, pages
 from duetime import App, Limit
@@ -210,6 +211,7 @@ FEATURES = {
     for each in (
         clients,
         slow_network,
+        replication,
         drains,
         backfills,
         backfill_start,

@@ -102,6 +102,69 @@ def test_each_version_runs_its_own_jobs_after_a_parameter_is_renamed(make_app, w
         assert [job.result(30) for job in jobs] == ["old", "new"] * 20
 
 
+def test_a_job_that_fits_no_worker_hides_no_other_from_one_that_it_fits(make_app):
+    functions = (lambda: 1, lambda a=0: 2, lambda a=0, b=0: 3)
+    apps = [make_app() for _ in functions]
+    _, second, third = (app.task(name="t")(each) for app, each in zip(apps, functions, strict=True))
+    newest, jobs = third.enqueue(a=1, b=1), [second.enqueue(a=1) for _ in range(40)]
+    for app in apps[:2]:
+        app.worker(concurrency=2).run(until_idle=True)
+    assert ({job.result(0) for job in jobs}, newest.info().status) == ({2}, "waiting")
+
+
+def test_the_hour_ends_with_no_worker_that_could_still_take_it(make_app, clock):
+    old_app, new_app, _, mail = declare_mail(make_app)
+    job = mail.enqueue("a", lang="de")
+    old_app.worker().run(until_idle=True)
+    busy = HandWorker(new_app)
+    clock.advance("61m")
+    busy.exchange(free=0)
+    assert job.info().status == "waiting"
+    busy.leave()
+    clock.advance("10m")
+    HandWorker(make_app()).exchange()
+    assert job.info().status == "failed"
+
+
+@dataclass(frozen=True)
+class Line:
+    item: int
+
+
+@dataclass(frozen=True)
+class NewLine(Line):
+    is_gift: bool
+
+
+class Row(msgspec.Struct, array_like=True):
+    item: int
+
+
+class NewRow(Row):
+    is_gift: bool
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value", "status"),
+    [
+        (frozenset[Line], frozenset[NewLine], frozenset([NewLine(1, True)]), "waiting"),
+        (set[Line], set[Line], {Line(1), Line(2)}, "complete"),
+        (Row, NewRow, NewRow(1, True), "waiting"),
+        (Row, Row, Row(1), "complete"),
+        (dict[Line, int], dict[Line, int], {Line(1): 2}, "complete"),
+    ],
+)
+def test_records_in_sets_arrays_and_keys(make_app, old, new, value, status):
+    def declare(annotation):
+        def take(value: annotation) -> None: ...
+
+        return (app := make_app()), app.task(name="take")(take)
+
+    job = declare(new)[1].enqueue(value)
+    declare(old)[0].worker().run(until_idle=True)
+    assert job.info().status == status
+
+
 def records_of(base, is_dataclass=False):
     class Old(base):
         order: int

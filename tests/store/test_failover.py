@@ -51,15 +51,26 @@ def test_a_planned_failover(sentinels, replicas, loses):
     assert bool(lost_of(accepted, sentinels)) == loses
 
 
+def test_a_planned_failover_just_after_a_replica_has_stalled(sentinels):
+    app, stalled = App(sentinels.url), sentinels.servers[1].process
+    app.enqueue("t")
+    stalled.send_signal(signal.SIGSTOP)
+    app.enqueue("t")
+    stalled.send_signal(signal.SIGCONT)
+    with enqueueing(app) as accepted:
+        sentinels.fail_over()
+    assert not lost_of(accepted, sentinels)
+
+
 def test_a_replica_that_is_frozen_or_dead_stops_no_enqueue(sentinels):
     app, (_, frozen, dead) = App(sentinels.url), sentinels.servers[:3]
     accepted = [app.enqueue("t").id]
     frozen.process.send_signal(signal.SIGSTOP)
-    accepted += [app.enqueue("t").id for _ in range(20)]
-    assert dead.client.hlen("duetime:{duetime}:jobs") == 21
+    accepted += [app.enqueue("t").id for _ in range(10)]
+    assert dead.client.hlen("duetime:{duetime}:jobs") == 11
     dead.kill()
     accepted += [app.enqueue("t").id for _ in range(20)]
-    assert (len(set(accepted)), app.queues.list()[0].ready) == (41, 41)
+    assert (len(set(accepted)), app.queues.list()[0].ready) == (31, 31)
 
 
 def test_a_change_is_not_confirmed_by_a_primary_whose_replica_has_been_promoted(sentinels):

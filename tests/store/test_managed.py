@@ -149,5 +149,7 @@ def test_tls_urls_as_people_have_them(tls_cluster, tmp_path):
         assert App(url).enqueue("t").id < asyncio.run(App(url).aenqueue("t")).id
     with pytest.raises(ServerUnavailable, match="mismatch"):
         App(f"rediss://127.0.0.1:{tls_cluster}?{ca}", request_timeout="500ms").enqueue("t")
+    with pytest.raises(InvalidInput, match="give ssl=True or"):
+        App(f"redis://{place}?ssl=required")
     with pytest.raises(InvalidInput, match="the option ssl_cert_reqs"):
         App(f"rediss://{place}?ssl_cert_reqs=perhaps")

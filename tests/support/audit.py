@@ -104,6 +104,7 @@ class Audit:
         keys, lanes = self._keys, self._keys["lanes"]
         queues = set(map(queue_of, lanes))
         groups = {*keys["groups"], *self._items("unfinished_start"), *self._items("pass")}
+        failed = (job_id for job_id, status in self._ended.items() if status == "failed")
         owners = {
             ("due:{}", "ready:{}", "tombstones:{}"): lanes,
             ("blocked:{}", "lanes:ready:{}", "wakeup:live:{}", "wakeup:backfill:{}"): queues,
@@ -122,7 +123,7 @@ class Audit:
             ("waiters:{}",): self._items("event"),
             ("starts:{}", "line:{}"): keys["limits:buckets"],
             ("failed:{}",): keys["failed-bytes"],
-            ("pinned:{}",): {*self._unfinished, *self._items("pins")},
+            ("pinned:{}",): {*self._unfinished, *self._items("pins"), *failed},
             ("held:{}",): keys["limits:backlogs"],
         }
         owned = {form.format(n) for forms, names in owners.items() for form in forms for n in names}

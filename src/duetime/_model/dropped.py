@@ -37,7 +37,22 @@ def dropped_field(data: Any, value: Any, is_dumped: bool) -> str | None:
     if is_model(type(value)):
         value = dump_model(value) if is_dumped else None
     pairs: list[tuple[Any, Any]] = []
-    if isinstance(data, list) and isinstance(value, list | tuple):
+    if isinstance(data, list) and isinstance(value, set | frozenset):
+        # It has lost its order, so each item is held against a member of each type.
+        members = {type(member): member for member in value}.values()
+        for part in data:
+            names = [dropped_field(part, member, is_dumped) for member in members]
+            if names and all(names):
+                return names[0]
+    elif isinstance(data, list) and isinstance(value, msgspec.Struct):
+        values, data = (
+            msgspec.structs.astuple(value),
+            data[value.__struct_config__.tag is not None :],
+        )
+        if len(data) > len(values):
+            return f"number {len(values) + 1}"
+        pairs = list(zip(data, values, strict=False))
+    elif isinstance(data, list) and isinstance(value, list | tuple):
         pairs = list(zip(data, value, strict=False))
     elif isinstance(data, dict) and (fields := _fields_of(value, data)) is not None:
         data.pop(UNSET, None)

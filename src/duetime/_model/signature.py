@@ -165,9 +165,11 @@ class Signature:
             *zip(named.values(), map(arguments[1].get, named), strict=True),
         ]
         for data, value in pairs:
-            if type(value) not in ATOMS and (
-                name := dropped_field(ANY.decode(data), value, is_dumped)
-            ):
+            try:
+                plain = None if type(value) in ATOMS else ANY.decode(data)
+            except Unfit:  # a record is the key of a dict, which plain data cannot say
+                continue
+            if name := dropped_field(plain, value, is_dumped):
                 raise Unfit(f"{self._task} would lose the field {brief(name)} of an argument")
 
     def encode_params(self, params: Mapping[str, Any]) -> bytes:

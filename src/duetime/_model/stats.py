@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import ClassVar, Literal, TypeAlias
 
 # Upper bounds in seconds. One more bucket holds all that is above them.
 BOUNDS = (
@@ -33,8 +32,8 @@ class QueueTotals:
     duration: Histogram
 
 
-TrimmedKind: TypeAlias = Literal["finished", "tracebacks", "failed"]
-TRIMMED: dict[TrimmedKind, str] = {
+TRIMMING_FIX = "To keep them, raise Retention(bytes=...) or the server's maxmemory."
+TRIMMED = {
     "finished": "finished jobs",
     "tracebacks": "repeated tracebacks",
     "failed": "failed jobs",
@@ -43,11 +42,12 @@ TRIMMED: dict[TrimmedKind, str] = {
 
 @dataclass(frozen=True, slots=True)
 class Trimmed:
-    """How many of a kind have gone before their age, for want of memory, and when one last did."""
+    """How many of a kind have gone before their age, for want of memory, and when one last did.
 
-    FIX: ClassVar[str] = "To keep them, raise Retention(bytes=...) or the server's maxmemory."
+    `kind` is "finished", "tracebacks" or "failed".
+    """
 
-    kind: TrimmedKind
+    kind: str
     count: int
     at: datetime
 

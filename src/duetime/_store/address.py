@@ -83,6 +83,8 @@ class Address:
             hosts = hosts.partition(",")[0]
             plain_url = f"{known}://{credentials}{at}{hosts}{path}?{parts.query}"
             options: dict[str, Any] = dict(redis.asyncio.connection.parse_url(plain_url))
+        except InvalidInput:
+            raise
         except ValueError:  # its text may quote the password
             raise InvalidInput(f"The server's URL cannot be read. {_ENCODE_IT}") from None
         has_stray_path = (
@@ -127,12 +129,17 @@ class Address:
 
     def _check_options(self, may_name_them: bool) -> None:
         """Without `may_name_them`, what looks like an option may be part of a password."""
+        is_plain = self._classes is not _CONNECTIONS["rediss"]
         for name, value in self._options.items():
             try:
                 self._classes[0](**{name: value})
             except (TypeError, redis.RedisError):
                 if may_name_them and re.fullmatch("[a-z_]+", name):
-                    advice = " Options for TLS need rediss://." if name.startswith("ssl") else ""
+                    advice = (
+                        " Options for TLS need rediss://."
+                        if name.startswith("ssl") and is_plain
+                        else ""
+                    )
                     problem = f"redis-py does not take the option {name} as given.{advice}"
                 else:
                     problem = f"redis-py does not take one of its options. {_ENCODE_IT}"
@@ -163,6 +170,8 @@ class Address:
 
 def _scheme_with(scheme: str, ssl: str) -> str:
     """`?ssl=True` asks for TLS too. `?ssl=False` does not take it away."""
+    if ssl.lower() not in ("", "true", "1", "yes", "false", "0", "no"):
+        raise InvalidInput("In the server's URL, give ssl=True or ssl=False, or use rediss://.")
     return "rediss" if scheme == "redis" and ssl.lower() in ("true", "1", "yes") else scheme
 
 

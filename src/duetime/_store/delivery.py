@@ -85,7 +85,7 @@ class Delivery:
         self._failures = 0
         self._cause: Exception | None = None
         self._with_source = self._is_sent = self._is_in_doubt = self._is_awaiting_replicas = False
-        self.replicas = 0
+        self.replicas: int | None = None
         sender.number += 1
 
     def command(self) -> bytes:
@@ -121,7 +121,7 @@ class Delivery:
             call = (b"FCALL", entry.function)
         # Lua reads the values of the head without their array.
         command = _pack_command((*call, *target.keys, _pack(head)[1:], *arguments))
-        if self.replicas:
+        if self.replicas is not None:
             # The server ends a WAIT only at its next tick, so it gets half the time.
             seconds = self.patience() / 2
             if target.replicas.wanted is None:
@@ -133,10 +133,11 @@ class Delivery:
         self._is_awaiting_replicas = True
 
     def check_replicas(self, count: int) -> Operation[None]:
-        if count < self.replicas:
-            if self._target.replicas.wanted is not None:
-                raise self._too_few(count)
-            yield from self._target.replicas.excuse_all_but(count)
+        replicas, awaited = self._target.replicas, self.replicas or 0
+        if replicas.wanted is None:
+            yield from replicas.accept(count, awaited)
+        elif count < awaited:
+            raise self._too_few(count)
 
     def _too_few(self, count: int) -> _TooFewReplicas:
         return _TooFewReplicas(
@@ -150,7 +151,7 @@ class Delivery:
 
     def keeps_connection(self, error: Exception) -> bool:
         is_fine = getattr(error, "status_code", None) in _CONNECTION_IS_FINE
-        return (is_fine or str(error) == _NO_FUNCTION) and not self.replicas
+        return (is_fine or str(error) == _NO_FUNCTION) and self.replicas is None
 
     def prepare_resend(self, error: Exception) -> Operation[None]:
         """Mends what the error calls for, or waits a little, or raises what the caller sees."""

@@ -6,7 +6,7 @@ import msgspec
 
 from duetime._model.errors import DuetimeError
 from duetime._model.records import Check, CheckStatus
-from duetime._model.stats import Totals
+from duetime._model.stats import TRIMMING_FIX, Totals
 from duetime._store.commands import Command
 from duetime._store.delivery import Forbidden, OlderFormat, acl_rule
 from duetime._store.eviction import EVICTION_FIX, evicting_policy, never_evicts, parse_info
@@ -104,7 +104,7 @@ def _faults(found: _Faults) -> Iterator[Check]:
 
 def _trimming(totals: Totals) -> Iterator[Check]:
     for each in totals.trimmed_lately():
-        yield Check("retention", _WARNING, str(each), each.FIX)
+        yield Check("retention", _WARNING, str(each), TRIMMING_FIX)
 
 
 def _version(info: dict[str, str]) -> Check:
@@ -166,7 +166,7 @@ def _without_wait(target: Target) -> list[Check]:
 
 
 def _replication(info: dict[str, str], target: Target) -> Check:
-    count, wanted = int(info.get("connected_slaves", 0)), target.replicas.count()
+    count, wanted = int(info.get("connected_slaves", 0)), target.replicas.count() or 0
     if info.get("role") != "master":
         return Check(
             "replication",

@@ -3,6 +3,7 @@
 import logging
 import struct
 from collections.abc import Iterator, Sequence
+from time import monotonic
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import msgspec
@@ -53,12 +54,12 @@ _ENQUEUE = Command[int | _Reply](
 _ENQUEUE_ANYWAY = Command[int | _Reply](
     "enqueue", Access.WRITE, int | _Reply, needs_receipt=True, stores_work=True
 )
-_ADD_PARENTS = Command[_Reply]("add_parents", Access.ADD, _Reply, needs_receipt=True)
+_ADD_PARENTS = Command[_Reply]("add_parents", Access.WRITE, _Reply, needs_receipt=True)
 _READ_TASK = Command[TaskDeclaration | None]("read_task", Access.READ, TaskDeclaration | None)
 
 _INLINE_BYTES = 16 * 1024  # keeps an exchange's reply small, whatever its jobs carry
 _BYTES_PER_CALL = 2**20
-_FULL_PAUSE = 0.2
+_FULL_PAUSE, _OVERDRAWN_BYTES_A_SECOND = 0.2, 10_000
 # What a call may take of the server's time, counted in plain jobs.
 _COST_PER_CALL, _COST_OF_EXTRAS, _COST_OF_A_PARENT = 1000, 5, 4
 _PARENTS_PER_CALL = _COST_PER_CALL // _COST_OF_A_PARENT
@@ -137,21 +138,22 @@ def enqueue_many(jobs: Sequence[NewJob], caller: Caller | None, ids: list[str]) 
 def _send(request: object, batch: _Batch, caller: Caller | None) -> Operation[int | _Reply]:
     """A job must not fail for a full server, since ending jobs is what empties it.
 
-    It may store one small job, which takes its own place. For any more, it waits for room.
+    Its first small job only takes its own place, and is stored at once. Any other call waits for
+    room, and then goes ahead too, or all slots could wait for ever. That slows the growth.
     """
-    has_waited = False
+    size, deadline = sum(map(len, batch.blobs)), None
     while True:
         try:
             return (yield from _ENQUEUE(request, *batch.blobs))
         except ServerFull:
             if not caller or caller.cancelled or caller.is_over:
                 raise
-        is_small = batch.size == 1 and sum(map(len, batch.blobs)) <= _INLINE_BYTES
-        if is_small and not caller.has_overdrawn:
+        is_first = batch.size == 1 and size <= _INLINE_BYTES and not caller.has_overdrawn
+        if is_first or (deadline and monotonic() > deadline):
             caller.has_overdrawn = True
             return (yield from _ENQUEUE_ANYWAY(request, *batch.blobs))
-        if not has_waited:
-            has_waited = True
+        if not deadline:
+            deadline = monotonic() + 1 + size / _OVERDRAWN_BYTES_A_SECOND
             logging.getLogger("duetime").warning(
                 "The server is full, so job %s waits for room to enqueue more", caller.job_id
             )

@@ -7,7 +7,6 @@ import msgspec
 
 from duetime._model.limits import StoredLimit
 from duetime._model.records import Blockage
-from duetime._model.stats import TrimmedKind
 from duetime._store.commands import Command
 from duetime._store.library import Access
 from duetime._store.requests import Operation
@@ -101,7 +100,7 @@ class Notices(msgspec.Struct):
     cancels: Sequence[str] = ()
     wanted_timetables: Sequence[str] = ()
     damaged: Sequence[str] = ()
-    trimmed: Sequence[TrimmedKind] = ()
+    trimmed: Sequence[str] = ()
     faults: Sequence[Fault] = ()
 
 

@@ -9,7 +9,7 @@ from duetime._store.address import Node
 from duetime._store.requests import FAILURES, Operation, Probe
 
 _EXCUSED_SECONDS = 5
-_PROBE_SECONDS = 0.5
+_PROBE_SECONDS, _PROBE_AGAIN_SECONDS = 0.5, 0.1
 
 
 class FailingOver(exceptions.RedisError):
@@ -24,12 +24,12 @@ class Replicas:
         self.healthy: list[Node] = []  # as the sentinels or the cluster say
         self._excused, self._excused_until = 0, 0.0
 
-    def count(self) -> int:
-        """How many a change is to wait for."""
+    def count(self) -> int | None:
+        """How many a change is to wait for. None if it need not be confirmed at all."""
         if self.wanted is not None:
-            return self.wanted
+            return self.wanted or None
         if not (self.healthy and self.can_wait):
-            return 0
+            return None
         excused = self._excused if time.monotonic() < self._excused_until else 0
         return max(len(self.healthy) - excused, 0)
 
@@ -37,24 +37,28 @@ class Replicas:
         if (healthy := sorted(nodes)) != self.healthy:
             self.healthy, self._excused_until = healthy, 0
 
-    def excuse_all_but(self, confirmed: int) -> Operation[None]:
-        """The others are dead or far behind, unless one has left to become the primary.
+    def accept(self, confirmed: int, awaited: int) -> Operation[None]:
+        """Those that have not confirmed are dead or behind, unless one has become the primary.
 
         The topology is slower to notice either, so each replica is asked.
         """
         healthy = self.healthy
+        if confirmed >= len(healthy):
+            self._excused_until = 0
+            return
+        seconds = _PROBE_SECONDS if confirmed < awaited else _PROBE_AGAIN_SECONDS
         for node in healthy:
-            if (yield from _role_of(node)) == b"master":
+            if (yield from _role_of(node, seconds)) == b"master":
                 raise FailingOver(f"a failover to {node.host}:{node.port} is under way")
-        if healthy is self.healthy:
+        if confirmed < awaited and healthy is self.healthy:
             self._excused = len(healthy) - confirmed
             self._excused_until = time.monotonic() + _EXCUSED_SECONDS
 
 
-def _role_of(node: Node) -> Operation[bytes | None]:
+def _role_of(node: Node, seconds: float) -> Operation[bytes | None]:
     """ROLE and INFO are often denied, and HELLO never is."""
     try:
-        hello = yield Probe(node, ("HELLO",), time.monotonic() + _PROBE_SECONDS)
+        hello = yield Probe(node, ("HELLO",), time.monotonic() + seconds)
     except FAILURES:
         return None
     role: bytes | None = dict(zip(hello[::2], hello[1::2], strict=True)).get(b"role")

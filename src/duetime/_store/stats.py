@@ -17,7 +17,6 @@ from duetime._model.stats import (
     QueueTotals,
     Totals,
     Trimmed,
-    TrimmedKind,
     percentile,
 )
 from duetime._store.commands import Command
@@ -50,7 +49,7 @@ class StoredStats(msgspec.Struct):
     paused_groups: int
     failing_rules: int
     late_rules: int
-    trimmed: dict[TrimmedKind, _Trimmed]
+    trimmed: dict[str, _Trimmed]
 
 
 _READ_STATS = Command[StoredStats]("read_stats", Access.READ, StoredStats)

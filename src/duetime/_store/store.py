@@ -133,7 +133,7 @@ class Store:
                         sender.connection.connect()
                     sender.connection.send_packed_command((delivery.command(),), False)
                     reply = sender.connection.read_response()
-                    if delivery.replicas:
+                    if delivery.replicas is not None:
                         delivery.await_replicas()
                         self.run(delivery.check_replicas(sender.connection.read_response()))
                     return reply
@@ -171,7 +171,7 @@ class Store:
                         patience = delivery.patience()
                     connection.send(delivery.command(), patience)
                     reply = await connection.reply()
-                    if delivery.replicas:
+                    if delivery.replicas is not None:
                         delivery.await_replicas()
                         await self.arun(delivery.check_replicas(await connection.reply()))
                 except FAILURES as error:

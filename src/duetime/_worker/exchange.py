@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from duetime._model.stats import TRIMMED, Trimmed
+from duetime._model.stats import TRIMMED, TRIMMING_FIX
 from duetime._store import exchange, membership
 from duetime._store.commands import fill_timetables
 from duetime._store.exchange import ExchangeReply, Notices, Room
@@ -145,7 +145,7 @@ class ExchangeLoop:
         log_faults(notices.faults)
         for kind in notices.trimmed:
             logger.warning(
-                "%s are being trimmed early. %s", TRIMMED[kind].capitalize(), Trimmed.FIX
+                "%s are being trimmed early. %s", TRIMMED[kind].capitalize(), TRIMMING_FIX
             )
         for job_id in notices.damaged:
             logger.error("Job %s is skipped: the server has lost its data", job_id)

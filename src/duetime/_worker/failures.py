@@ -2,9 +2,10 @@
 
 import logging
 import traceback
-from collections import defaultdict
+from weakref import WeakKeyDictionary
 from zlib import crc32
 
+from duetime._client.task import AnyTask
 from duetime._model.control import Abort, Retry, Snooze, members_of, snooze_in
 from duetime._model.durations import format_duration
 from duetime._model.options import default_backoff
@@ -17,7 +18,7 @@ from duetime._worker.stacks import is_the_workers, stack_of_error, storable
 
 _MESSAGE_CHARACTERS = 2000
 _MOST_CAUSES = 8
-_misfit_causes: defaultdict[str, set[str]] = defaultdict(set)  # by task
+_misfit_causes: WeakKeyDictionary[AnyTask, set[str]] = WeakKeyDictionary()
 
 
 class UnusableArguments(Abort):
@@ -75,7 +76,10 @@ def outcome_of(attempt: Attempt, error: BaseException, stack: str = "") -> Outco
 def _outcome_of_misfit(attempt: Attempt, error: Misfit) -> Outcome:
     """Jobs with the same cause wait together. A cause may quote a value, so few are told apart."""
     problem = (UnusableArguments.__name__, storable(str(error), _MESSAGE_CHARACTERS), "")
-    causes, cause = _misfit_causes[attempt.record.task], f"{crc32(problem[1].encode()):x}"
+    causes, cause = (
+        _misfit_causes.setdefault(attempt.task, set()),
+        f"{crc32(problem[1].encode()):x}",
+    )
     if cause not in causes and len(causes) < _MOST_CAUSES:
         causes.add(cause)
         _log(logging.WARNING, attempt, "waits for a worker that it fits", problem, "")

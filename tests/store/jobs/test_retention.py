@@ -109,6 +109,42 @@ def test_a_fan_in_reads_parents_that_are_old_or_large(make_app, clock):
     assert all(map(is_trimmed, parents[:3]))
 
 
+def test_a_fan_in_that_has_failed_keeps_its_parents_for_a_retry(app, clock):
+    parent, attempts = app.task(name="part")(lambda: 7).enqueue(), []
+    merge = app.task(name="merge", retries=0)(lambda: parent.result(0) if attempts else fail())
+    retried, deleted = (merge.using(after=parent).enqueue() for _ in range(2))
+    for _ in range(2):
+        app.worker().run(until_idle=True)
+        clock.advance("2h")
+    attempts.append(retried.retry())
+    app.worker().run(until_idle=True)
+    assert (retried.result(0), is_trimmed(parent)) == (7, False)
+    deleted.delete()
+    assert is_trimmed(parent)
+
+
+def test_pinned_failures_do_not_lift_the_cap_for_other_tasks(make_app, working):
+    app = make_app(retention=Retention(bytes=20_000))
+    app.task(name="alert", queue="alerts")(lambda job_id: None)
+    pinned = app.task(name="a", retries=0, on_failure="alert")(lambda data: fail())
+    other = app.task(name="b", retries=0)(lambda data: fail())
+    jobs = app.enqueue_many([pinned.bind(bytes(3000))] * 20 + [other.bind(bytes(1000))] * 5)
+    with working(app, queues=["default"]):
+        wait_until(lambda: all(map(is_trimmed, jobs[20:])))
+    assert not any(map(is_trimmed, jobs[:20]))
+
+
+@pytest.mark.own_server("--maxmemory", "64mb")
+def test_a_server_that_others_have_nearly_filled_keeps_a_few_results(app, server, clock):
+    while server.client.info("memory")["used_memory"] < 59 * 2**20:
+        server.client.rpush("ballast", bytes(200_000))
+    job = app.task(name="t")(lambda: 1).enqueue()
+    for _ in range(2):
+        app.worker().run(until_idle=True)
+        clock.advance("10m")
+    assert job.result(0) == 1
+
+
 def test_each_on_failure_can_read_its_job(make_app):
     app, read = make_app(retention=Retention(bytes=50_000)), []
     app.task(name="alert", queue="alerts")(lambda job_id: read.append(app.jobs.get(job_id).info()))
@@ -150,7 +186,7 @@ def test_an_outage_fills_no_server_with_tracebacks_and_every_job_can_be_retried(
     assert app.enqueue("other", queue="other").info().status == "ready"
     errors = [info.errors[-1] for info in app.jobs.list(status="failed")]
     assert all(error.type == "ConnectionError" and "refused" in error.message for error in errors)
-    assert 0 < sum("in refused" in error.traceback for error in errors) < 5000
+    assert all("in refused" in error.traceback for error in errors)
     assert "repeated tracebacks have been trimmed early" in cli("doctor").stdout
     assert app.jobs.retry(status="failed") == 15_000
 
@@ -177,6 +213,7 @@ def test_the_task_with_most_failures_loses_them_and_that_shows(make_app, working
     with working(app):
         wait_until(lambda: sum(map(is_trimmed, jobs)) >= 20)
         wait_until(lambda: "Failed jobs are being trimmed early" in caplog.text)
+    assert all("in fail" in info.errors[0].traceback for info in app.jobs.list(status="failed"))
     assert not is_trimmed(first) and sum(map(is_trimmed, jobs)) < 23
     with TestClient(create_app(app, auth=None)) as web:
         assert "Failed jobs have been trimmed early" in web.get("/").text
@@ -224,7 +261,7 @@ def test_on_a_full_server_a_chain_goes_on_and_a_fan_out_waits(
     task.enqueue(4, 2)
     server.client.config_set("maxmemory", 1)
     with working(app):
-        wait_until(lambda: reached.count(5) == 41 and "waits for room" in caplog.text)
-        server.client.config_set("maxmemory", 0)
         wait_until(lambda: reached.count(5) == 42)
+    server.client.config_set("maxmemory", 0)
+    assert caplog.text.count("waits for room") == 1
     assert (app.stats.totals().failed_jobs, reached.count(4)) == (0, 41)

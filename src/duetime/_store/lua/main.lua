@@ -53,8 +53,8 @@ finish.listeners = {
   },
   {
     name = "pins",
-    applies = function(job) return job.history.has_pins end,
-    tell = function(tx, job) require("jobs.pins").holder_ended(tx, job) end,
+    applies = function(job) return job.history.has_pins and job.location ~= "failed" end,
+    tell = function(tx, job) require("jobs.pins").let_go(tx, job) end,
   },
   {
     name = "rule",

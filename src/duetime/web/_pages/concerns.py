@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from duetime import QueueInfo, Totals, WorkerInfo
+from duetime._model.stats import TRIMMING_FIX
 from duetime.web._pages.formats import counted, duration
 
 LATE = timedelta(seconds=5)
@@ -30,7 +31,7 @@ def concerns_of(
         text = f"{counted(count, 'job')} failed."
         concerns.append(Concern(False, text, "See why", "/jobs", {"status": "failed"}))
     for each in totals.trimmed_lately():
-        text = f"{str(each).capitalize()}. {each.FIX}"
+        text = f"{str(each).capitalize()}. {TRIMMING_FIX}"
         status = "complete" if each.kind == "finished" else "failed"
         concerns.append(Concern(False, text, "See what is left", "/jobs", {"status": status}))
     if count := totals.late_rules:

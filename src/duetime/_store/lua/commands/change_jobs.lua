@@ -3,6 +3,7 @@ local cancelling = require("flow.cancelling")
 local dependencies = require("flow.dependencies")
 local logs = require("jobs.logs")
 local manual = require("rules.manual")
+local pins = require("jobs.pins")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local rules = require("rules.rules")
@@ -28,7 +29,7 @@ function changes.retry(tx, job)
   if refusal then return refusal end
   local parents, rule = job.history.parents, job.run and rules.get(tx, job.run.rule_id)
   logs.remove(tx, job)
-  job.history = { due = tx.now, failures = 0, crashes = 0 }
+  job.history = { due = tx.now, failures = 0, crashes = 0, has_pins = job.history.has_pins }
   if job.extras.key then unique.set(tx, job, job.id) end
   if rule then manual.add(tx, rule, job) end
   if type(parents) == "table" then dependencies.add(tx, job, parents) end
@@ -39,6 +40,7 @@ end
 function changes.delete(tx, job)
   if not job.finished then return "unfinished" end
   logs.remove(tx, job)
+  pins.let_go(tx, job)
   records.erase(tx, { job.id })
   return "done"
 end

@@ -1,5 +1,6 @@
 --- A job pins those that it is going to read: its parents, or the job that it is the `on_failure`
---- of. A pinned job is not trimmed. If it is due to be, it is overdue, and goes with its last pin.
+--- of. It lets go when it ends or, since a failed one may be retried, when that one goes.
+--- A pinned job is not trimmed. If it is due to be, it is overdue, and goes with its last pin.
 local agenda = require("runtime.agenda")
 local records = require("jobs.records")
 local transaction = require("runtime.transaction")
@@ -48,9 +49,11 @@ function pins.item_of(holder) return agenda.item("pins", holder.id) end
 
 ---@param tx Transaction
 ---@param holder Job
-function pins.holder_ended(tx, holder) agenda.soon(tx, pins.item_of(holder)) end
+function pins.let_go(tx, holder)
+  if holder.history.has_pins then agenda.soon(tx, pins.item_of(holder)) end
+end
 
---- The handler of a holder that has ended.
+--- The handler of a holder that has let go.
 ---@type Handler
 function pins.release(tx, holder_id)
   local ids = call("LPOP", tx.keys.pinned .. holder_id, RELEASE_BATCH) or {}

@@ -1,5 +1,5 @@
 --- A job's failed attempts. When memory is short they are *compacted*: of a job's errors of one
---- type the last stays, and of a task's tracebacks with the same frames one.
+--- type the last stays, and its traceback's frames are stored once for all jobs that have them.
 local agenda = require("runtime.agenda")
 local collections = require("runtime.collections")
 local early = require("jobs.early")
@@ -13,23 +13,27 @@ local problems = {}
 local MOST_KEPT = 50
 local SCAN_BATCH, BYTES_PER_STEP = 20, 4000
 local SHORT_MESSAGE = 200
-local DROPPED = "(Dropped for memory: another job of this task has the same frames.)"
+local SHARED = "\0frames " -- and their digest, in place of a traceback
+local MOST_SHARED = 1000
 local COMPACTS_FOR = 60 * 1000 -- after memory was last short
 local PASS = agenda.item("compaction", "all")
 
----@param job Job
-local function is_repeated(tx, job, kind, traceback)
-  local parts = { job.task, kind }
-  for frame in string.gmatch(traceback, ' File "[^\n]*') do
-    parts[#parts + 1] = frame
+local function is_shared(traceback) return string.sub(traceback, 1, #SHARED) == SHARED end
+
+--- Returns what is to stand for the traceback, unless too many others are stored.
+---@return string?
+local function share(tx, traceback)
+  local lines = {}
+  for line in string.gmatch(traceback, "\n  [^\n]*") do
+    lines[#lines + 1] = line
   end
-  local digest = redis.sha1hex(table.concat(parts))
-  local keeper = call("HGET", tx.keys.tracebacks, digest)
-  if keeper and keeper ~= job.id and call("HEXISTS", tx.keys.errors, keeper) == 1 then
-    return true
+  local frames = table.concat(lines)
+  local digest = string.sub(redis.sha1hex(frames), 1, 16)
+  if call("HEXISTS", tx.keys.tracebacks, digest) == 0 then
+    if call("HLEN", tx.keys.tracebacks) >= MOST_SHARED then return nil end
+    call("HSET", tx.keys.tracebacks, digest, frames)
   end
-  call("HSET", tx.keys.tracebacks, digest, job.id)
-  return false
+  return SHARED .. digest
 end
 
 --- It is cut between characters.
@@ -39,23 +43,19 @@ local function shortened(message)
     .. " [...]"
 end
 
----@param job Job
 ---@param all Problem[]
 ---@return Problem[]
-local function compacted(tx, job, all)
+local function compacted(tx, all)
   local last_of_kind, kept, dropped = {}, {}, 0
   for at, problem in ipairs(all) do
     last_of_kind[unpack(problem)] = at
   end
   for at, problem in ipairs(all) do
     local kind, message, traceback = unpack(problem)
-    if last_of_kind[kind] ~= at then
-      dropped = dropped + (traceback == DROPPED and 0 or 1)
-    elseif #traceback > #DROPPED and is_repeated(tx, job, kind, traceback) then
-      kept[#kept + 1], dropped = { kind, shortened(message), DROPPED }, dropped + 1
-    else
-      kept[#kept + 1] = problem
-    end
+    local is_last = last_of_kind[kind] == at
+    local shared = is_last and #traceback > SHORT_MESSAGE and share(tx, traceback)
+    if is_last then kept[#kept + 1] = shared and { kind, shortened(message), shared } or problem end
+    if shared or not (is_last or is_shared(traceback)) then dropped = dropped + 1 end
   end
   if dropped > 0 then early.count(tx, "tracebacks", dropped) end
   return kept
@@ -70,9 +70,31 @@ function problems.add(tx, job, problem)
   local all = stored and cmsgpack.unpack(stored) or {}
   if #all >= MOST_KEPT then table.remove(all, 2) end
   all[#all + 1] = problem
-  if tx.summary.compacts_until then all = compacted(tx, job, all) end
+  if tx.summary.compacts_until then all = compacted(tx, all) end
   call("HSET", tx.keys.errors, job.id, cmsgpack.pack(all))
   job.problem = problem
+end
+
+--- The job's problems, packed.
+---@param tx Transaction
+---@param id string
+---@return string|false
+function problems.read(tx, id)
+  local stored = call("HGET", tx.keys.errors, id)
+  if not (stored and string.find(stored, SHARED, 1, true)) then return stored end
+  local all = cmsgpack.unpack(stored)
+  for at, problem in ipairs(all) do
+    local kind, message, traceback = unpack(problem)
+    if is_shared(traceback) then
+      local frames = call("HGET", tx.keys.tracebacks, string.sub(traceback, #SHARED + 1)) or ""
+      all[at] = {
+        kind,
+        message,
+        "Traceback (shortened for memory):" .. frames .. "\n" .. kind .. ": " .. message,
+      }
+    end
+  end
+  return cmsgpack.pack(all)
 end
 
 --- For when memory is short. Returns whether all that is stored has been compacted.
@@ -83,18 +105,18 @@ function problems.compact(tx)
   return call("HEXISTS", tx.keys.cursors, PASS) == 0
 end
 
---- For when it is not.
+--- For when it is not. Shared frames go once no job has any error.
 ---@param tx Transaction
 function problems.relax(tx)
   if (tx.summary.compacts_until or math.huge) <= tx.now and not agenda.due_at(tx, PASS) then
     tx.summary.compacts_until = nil
-    call("UNLINK", tx.keys.tracebacks)
   end
+  if call("EXISTS", tx.keys.errors) == 0 then call("UNLINK", tx.keys.tracebacks) end
 end
 
 local function compact_stored(tx, id, stored)
   local job = records.load(tx, id)
-  local packed = job and cmsgpack.pack(compacted(tx, job, cmsgpack.unpack(stored)))
+  local packed = job and cmsgpack.pack(compacted(tx, cmsgpack.unpack(stored)))
   if not job or packed == stored then return end
   call("HSET", tx.keys.errors, id, packed)
   if job.history.logged and call("SISMEMBER", tx.keys.overdue, id) == 0 then

@@ -16,6 +16,8 @@ local TRIM_BATCH = 500
 local TRIM_COST_OF_AN_ENTRY = 4 -- in jobs
 local FAILURES_BATCH = 50
 local TIME_TO_READ_A_RESULT = 1000
+local LEAST_SHARE = 0.01 -- of the server, which finished jobs keep however full it is
+local NO_PRESSURE = { excess = 0, has_lasted = false }
 local FINISHED = { "complete", "cancelled", "expired" }
 
 ---@class Retention
@@ -41,6 +43,7 @@ end
 ---@param job Job
 local function trim_job(tx, job)
   logs.remove(tx, job)
+  pins.let_go(tx, job)
   pins.erase_unless_pinned(tx, { job.id })
 end
 
@@ -78,11 +81,12 @@ local function trim_oldest(tx, statuses, is_due)
   return true
 end
 
----@param excess integer The bytes that the server needs.
-local function trim_finished(tx, age, excess)
+---@param pressure Pressure
+local function trim_finished(tx, age, pressure)
   local summary = tx.summary
   if not summary.finished_bytes then return false end
-  local wanted = summary.finished_bytes - excess
+  local wanted =
+    math.max(summary.finished_bytes - pressure.excess, (pressure.limit or 0) * LEAST_SHARE)
   return trim_oldest(tx, FINISHED, function(entry)
     if entry.ended_at + age <= tx.now then return true end
     local bytes = summary.finished_bytes or 0
@@ -93,15 +97,22 @@ local function trim_finished(tx, age, excess)
   end)
 end
 
---- A pinned one is among the newest, so its task then has none to spare for now.
-local function trim_failures_down_to(tx, bytes)
-  for _ = 1, FAILURES_BATCH do
-    local task = (tx.summary.failed_bytes or 0) > bytes
-      and unpack(call("ZRANGE", tx.keys.failed_bytes, "-1", "-1"))
-    local job ---@type Job?
-    for _, id in ipairs(task and call("ZRANGE", tx.keys.failed .. task, "0", "9") or {}) do
-      job = job or not pins.has(tx, id) and records.load(tx, id) or nil
+--- Pinned ones are the newest, so a task whose oldest are pinned has none to spare for now.
+---@param passed table<string, boolean> Tasks that have been found so.
+---@return Job?
+local function next_failure_to_trim(tx, passed)
+  for _, task in ipairs(call("ZRANGE", tx.keys.failed_bytes, "0", "19", "REV")) do
+    for _, id in ipairs(not passed[task] and call("ZRANGE", tx.keys.failed .. task, "0", "9") or {}) do
+      if not pins.has(tx, id) then return records.load(tx, id) end
     end
+    passed[task] = true
+  end
+end
+
+local function trim_failures_down_to(tx, bytes)
+  local passed = {}
+  for _ = 1, FAILURES_BATCH do
+    local job = (tx.summary.failed_bytes or 0) > bytes and next_failure_to_trim(tx, passed)
     if not job then return false end
     trim_job(tx, job)
     early.count(tx, "failed", 1)
@@ -122,8 +133,8 @@ end
 --- For a pool that has grown past its cap in this call.
 ---@param tx Transaction
 function retention.keep_to_caps(tx)
-  trim_finished(tx, assert(retention.get(tx)).finished_age, 0)
-  relieve_failed(tx, { excess = 0, has_lasted = false })
+  trim_finished(tx, assert(retention.get(tx)).finished_age, NO_PRESSURE)
+  relieve_failed(tx, NO_PRESSURE)
 end
 
 --- The chore of the upkeep.
@@ -135,7 +146,7 @@ function retention.trim(tx)
   local pressure, before = memory.measure(tx), summary.finished_bytes or 0
   summary.caps.finished_bytes =
     math.min(allowed.bytes, math.floor((pressure.limit or math.huge) * memory.SHARE))
-  if trim_finished(tx, allowed.finished_age, pressure.excess) then return true end
+  if trim_finished(tx, allowed.finished_age, pressure) then return true end
   pressure.excess = pressure.excess - (before - (summary.finished_bytes or 0))
   local has_more = summary.failed_bytes
     and trim_oldest(

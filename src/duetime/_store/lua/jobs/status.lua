@@ -1,6 +1,7 @@
 --- A job as users see it. Its status follows from its location and the time.
 local lanes = require("jobs.lanes")
 local packing = require("runtime.packing")
+local problems = require("jobs.problems")
 local records = require("jobs.records")
 
 local call = redis.call
@@ -42,7 +43,7 @@ function status.describe(tx, job, large_payload)
   return packing.map({ id = job.id, status = its_status, waits_for = waits_for }, {
     record = job.record,
     state = records.pack_state(job),
-    problems = call("HGET", tx.keys.errors, job.id),
+    problems = problems.read(tx, job.id),
     large_payload = large_payload or false,
   })
 end

@@ -24,9 +24,9 @@ local NAMES = {
   log = "log:", -- a status; stream: ended jobs, oldest first
   failed = "failed:", -- a task; zset: its failed jobs, by when they ended
   failed_bytes = "failed-bytes", -- zset: tasks by the bytes of those
-  tracebacks = "tracebacks", -- hash: digest -> the job that keeps it; while memory is short
+  tracebacks = "tracebacks", -- hash: digest -> frames that errors share; 1,000 at most
 
-  -- Until the job that holds the pins has ended.
+  -- Until the job that holds the pins lets go.
   pins = "pins", -- hash: job id -> how many pins it has
   pinned = "pinned:", -- a job id; list: the jobs that it pins
   overdue = "overdue", -- set: pinned jobs that have left their log
