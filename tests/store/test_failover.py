@@ -8,6 +8,7 @@ import pytest
 
 from duetime import App, ServerUnavailable
 from support.deployments import Sentinels
+from support.proxy import Proxy
 from support.waiting import wait_until
 
 
@@ -60,6 +61,24 @@ def test_a_planned_failover_just_after_a_replica_has_stalled(sentinels):
     with enqueueing(app) as accepted:
         sentinels.fail_over()
     assert not lost_of(accepted, sentinels)
+
+
+def test_a_client_that_starts_just_as_a_replica_is_promoted(sentinels):
+    """A promotion cuts the sentinels' connections, so for a moment they call it disconnected."""
+    promoted = sentinels.servers[1]
+    with closing(Proxy(sentinels.sentinels[0].port)) as proxy:
+        flags = b"%d\r\n$5\r\nrunid\r\n$40\r\n%s\r\n$5\r\nflags\r\n" % (
+            promoted.port,
+            promoted.client.info()["run_id"].encode(),
+        )
+        proxy.rewrite = (flags + b"$5\r\nslave", flags + b"$18\r\nslave,disconnected")
+        url = proxy.url.replace("redis:", "redis+sentinel:").replace("/0", "/jobs")
+        promoted.client.replicaof("NO", "ONE")
+        app = App(url, request_timeout="1500ms")
+        app.task(name="t")(lambda: None)
+        with suppress(ServerUnavailable):  # or it has gone to the new primary
+            job = app.enqueue("t")
+            assert promoted.client.hexists("duetime:{duetime}:jobs", job.id)
 
 
 def test_a_replica_that_is_frozen_or_dead_stops_no_enqueue(sentinels):

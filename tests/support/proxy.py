@@ -17,7 +17,7 @@ class Proxy:
         self.lost_replies = 0
         self.held = None
         self.is_refusing = False
-        self.rewrite = None  # two texts of one length, for replies
+        self.rewrite = None  # a text in replies, and what is to stand there
         threading.Thread(target=self._accept, daemon=True).start()
 
     def lose_reply_to(self, marker, before_closing=lambda: None):

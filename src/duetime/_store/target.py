@@ -117,9 +117,12 @@ class Target:
 
 
 def _if_healthy(entry: list[bytes]) -> Node | None:
-    """A replica as a sentinel describes it. A former primary has no link until it is one."""
+    """A replica as a sentinel describes it. A former primary has no link until it is one.
+
+    One that is only "disconnected" counts, since a promotion cuts the sentinel's connection.
+    """
     fields = dict(zip(entry[::2], entry[1::2], strict=True))
-    is_down = {b"s_down", b"disconnected"}.intersection(fields[b"flags"].split(b","))
+    is_down = b"s_down" in fields[b"flags"].split(b",")
     if is_down or fields.get(b"master-link-status") != b"ok":
         return None
     return Node(fields[b"ip"].decode(), int(fields[b"port"]))
