@@ -13,12 +13,12 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test test-newest lint demo bench chaos soak test-servers clean
 
 test: lint $(NEWEST)/installed
-	"$(BIN)/pytest" --numprocesses 4 $(ARGS)
+	"$(BIN)/pytest" --numprocesses 6 $(ARGS)
 
 test-newest: $(NEWEST)/installed
 	@test -e $< || { echo "There is no Python 3.12 or later."; exit 1; }
 	$(UV) pip install --quiet --python $(NEWEST) --requirement requirements-dev.txt
-	$(NEWEST)/bin/pytest --numprocesses 4 $(ARGS)
+	$(NEWEST)/bin/pytest --numprocesses 6 $(ARGS)
 
 lint: $(READY)
 	"$(BIN)/ruff" check .
