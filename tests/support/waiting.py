@@ -5,10 +5,11 @@ PATIENCE = 30  # only a broken product takes this long
 
 def wait_until(condition, timeout=PATIENCE):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < timeout, "the condition never held"
+        time.sleep(min(0.005 + waited / 10, 0.05))  # asking takes processor time from other tests
     return value
 
 

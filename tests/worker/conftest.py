@@ -11,6 +11,7 @@ def watched(supervised):
     def start(*options, app="unruly:app", env=None):
         worker = supervised("--metrics-port", "0", *options, app=app, env=env)
         address = re.search(r"at (\S+)/metrics", worker.wait_for_output("Metrics are").output)[1]
-        return worker, lambda: httpx.get(f"{address}/healthz", trust_env=False)
+        return worker, lambda: client.get(f"{address}/healthz")
 
-    return start
+    with httpx.Client(trust_env=False, verify=False) as client:
+        yield start

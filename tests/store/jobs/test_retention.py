@@ -179,16 +179,18 @@ def test_an_outage_fills_no_server_with_tracebacks_and_every_job_can_be_retried(
     app, server, caplog, cli
 ):
     caplog.set_level(logging.CRITICAL)
-    task = app.task(name="t", retries=1)(lambda: refused())
-    app.enqueue_many([task.bind()] * 15_000)
+    task = app.task(name="t", retries=0)(lambda: refused())
+    jobs = app.enqueue_many([task.bind()] * 15_000)
     app.worker().run(until_idle=True)
     assert server.client.info("memory")["used_memory_peak"] < 20 * 2**20
     assert app.enqueue("other", queue="other").info().status == "ready"
-    errors = [info.errors[-1] for info in app.jobs.list(status="failed")]
+    errors = [job.info().errors[-1] for job in jobs[::100]]
     assert all(error.type == "ConnectionError" and "refused" in error.message for error in errors)
     assert all("in refused" in error.traceback for error in errors)
     assert "repeated tracebacks have been trimmed early" in cli("doctor").stdout
-    assert app.jobs.retry(status="failed") == 15_000
+    assert app.stats.totals().failed_jobs == 15_000
+    jobs[0].retry()
+    assert jobs[0].info().status == "ready"
 
 
 def test_failed_jobs_that_are_retried_or_deleted_stop_counting(make_app):

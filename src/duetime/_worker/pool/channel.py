@@ -64,12 +64,9 @@ class Channel:
         self.socket.sendall(len(packed).to_bytes(_LENGTH_BYTES) + packed)
 
     def receive(self) -> Message | None:
-        """None once the other side has ended."""
-        try:
-            length = int.from_bytes(self._read(_LENGTH_BYTES))
-            packed = self._read(length)
-        except OSError:
-            return None
+        """None once the other side has ended. It raises if that has left something unread."""
+        length = int.from_bytes(self._read(_LENGTH_BYTES))
+        packed = self._read(length)
         message: Message | None = _decode(packed) if 0 < length == len(packed) else None
         return message
 

@@ -11,8 +11,6 @@ from math import inf
 from time import monotonic
 from typing import Protocol
 
-from msgspec import Raw
-
 from duetime._model.errors import DuetimeError
 from duetime._worker.attempt import Attempt, Ending, Stopped
 from duetime._worker.failures import outcome_of_crash
@@ -65,11 +63,10 @@ class JobProcess:
             if attempt.cancelled:
                 self.interrupt()
             self._channel.send(Start(attempt.job_id, attempt.record, attempt.past))
-        except OSError:
+            ended = self._await_end(attempt)
+        except OSError:  # the socket is reset if it dies with the job unread
             self.end()
             return None
-        attempt.record.payload = Raw()  # it may be large
-        ended = self._await_end(attempt)
         # From here on no stop reaches the process, so one that is kept has had none.
         attempt.interrupt, self.is_busy = None, False
         if not ended:
