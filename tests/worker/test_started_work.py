@@ -1,12 +1,15 @@
 """What a job has started ends with it, before any retry or permit follows."""
 
 import asyncio
+import os
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from support.processes import is_running
@@ -20,6 +23,11 @@ STARTERS += ["process_pool", "multiprocessing_pool", "forgotten_pool", "async_pr
 def worker(request, supervised):
     env = {"PROCESS": "1"} if request.param == "own process" else None
     return supervised("--grace", "0", app="unruly:app", env=env)
+
+
+def session_of(pid):
+    with suppress(OSError):
+        return os.getsid(pid)
 
 
 def start_all(app, ledger, names):
@@ -64,6 +72,9 @@ def test_after_the_supervisor_is_killed(app, worker, ledger):
     everyone = worker.descendants()
     worker.signal(signal.SIGKILL)
     wait_until(lambda: not any(is_running(each.pid) for each in everyone))
+    # Nor does a pool replace its processes at the last moment.
+    sessions = {entry.pid for entry in ledger.entries("start")}
+    wait_until(lambda: not any(session_of(p) in sessions and is_running(p) for p in psutil.pids()))
 
 
 def test_a_subprocess_ends_although_a_long_job_keeps_its_process(app, supervised, ledger):

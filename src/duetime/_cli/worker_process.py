@@ -40,10 +40,7 @@ def _follow_supervisor(lines: Iterable[bytes], supervised: Supervised) -> None:
         for line in lines:
             supervised.obey(messages.decode(line))
     finally:  # nobody renews the lease now, so the jobs must not go on
-        try:
-            Family(os.getpid(), supervised.worker_id).end()
-        finally:
-            os._exit(1)
+        Family(os.getpid(), supervised.worker_id).end_with_caller()
 
 
 def _work(assignment: messages.Assignment, channel: socket.socket, lines: Iterable[bytes]) -> None:

@@ -80,6 +80,13 @@ class Family(NamedTuple):
         while any(map(is_alive, killed)) and time.monotonic() < deadline:
             time.sleep(0.001)
 
+    def end_with_caller(self) -> None:
+        """For the head. Its threads may fork until it dies, so its group dies with it."""
+        try:
+            self.end()
+        finally:
+            os.killpg(self.head, signal.SIGKILL)
+
     def _is_marked(self, process: psutil.Process) -> bool:
         try:
             return self.mark in process.environ().get(_MARKS, "").split()

@@ -166,8 +166,7 @@ class Runner:
                 self._has_progress.clear()
                 with self._sending, suppress(OSError):
                     self._send_progress()
-        self._family.end()  # nobody holds the job's claim now, so it must not go on
-        os._exit(1)
+        self._family.end_with_caller()  # nobody holds the job's claim now, so it must not go on
 
 
 def _give_way() -> None:
