@@ -27,9 +27,9 @@ def manage(spawn, server, namespace, tmp_path):
     settings = {"SHOP_URL": server.url, "SHOP_NAMESPACE": namespace}
     unset = {"DUETIME_URL": "", "DUETIME_NAMESPACE": ""}
 
-    def start(*arguments, python=sys.executable):
+    def start(*arguments, python=sys.executable, **more):
         command = [python, MANAGE, *arguments, "--settings", "probes.settings"]
-        return spawn(*command, env=settings | unset, cwd=tmp_path)
+        return spawn(*command, env=settings | unset | more, cwd=tmp_path)
 
     return start
 
@@ -48,7 +48,7 @@ def test_plain_tasks(manage):
 
 
 def test_the_backend_for_django_tasks(manage, django_6):
-    assert count_passed(manage("test", "orders", "newsletter", "probes", python=django_6)) == 17
+    assert count_passed(manage("test", "orders", "newsletter", "probes", python=django_6)) == 16
 
 
 def test_manage_py_runs_a_worker_and_the_other_commands(manage, app):
@@ -82,8 +82,13 @@ for result in (echo.enqueue(7), usually_inline.using(backend="default").enqueue(
 """
 
 
-def test_a_worker_process_runs_django_tasks(manage, django_6):
-    worker = manage("duetime", "worker", python=django_6).wait_for_output("is ready")
+@pytest.mark.own_server
+def test_a_worker_process_runs_django_tasks_even_if_the_server_stalls(manage, django_6, app):
+    worker = manage("duetime", "worker", python=django_6, SHOP_TIMEOUT="400ms")
+    worker.wait_for_output("is ready")
+    stalled = app.enqueue("probes.framework.tasks.echo", [1], meta={"stall": "800"})
+    assert (stalled.result(30), stalled.info().attempts) == ([[1], {}], 1)
+    assert worker.output.count("ServerUnavailable") == 0 and "has stalled" in worker.output
     shell = manage("shell", "--no-imports", "--command", ENQUEUE, python=django_6)
     assert output_of(shell).splitlines() == ["[[7], {}]", "moved"]
     worker.popen.terminate()

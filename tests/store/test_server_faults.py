@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 import socket
 import threading
@@ -184,3 +185,23 @@ def test_a_late_copy_of_a_resync_changes_nothing(app):
     worker.exchange()
     app._core.store.run(exchange.resync(app.workers.list()[0].id, 1, []))
     assert job.info().status == "running"
+
+
+@pytest.mark.own_server("--appendonly", "yes", "--appendfsync", "always")
+def test_a_write_that_a_crash_has_cut_off_is_not_applied_at_a_later_start(app, server, working):
+    def rewrites():
+        info = server.client.info("persistence")
+        return info["aof_rewrites"] - info["aof_rewrite_in_progress"]
+
+    kept = app.enqueue("t", queue="other")
+    app.enqueue_many([{"task": "t", "queue": "other"}] * 100)
+    server.kill()
+    [file] = server.folder.glob("appendonlydir/*incr*")
+    os.truncate(file, file.read_bytes().rindex(b"XADD") + 2)
+    assert server.start()
+    with working(app, queues=["default"]):
+        wait_until(rewrites)
+        server.kill()
+        assert server.start()
+        wait_until(rewrites)
+    assert [job.id for job in app.jobs.list()] == [kept.id]

@@ -277,4 +277,4 @@ def _is_denial(error: Exception) -> bool:
 
 
 def acl_rule(target: Target) -> str:
-    return f"ACL SETUSER name ~{target.prefix}* +@all -@dangerous -@admin +info"
+    return f"ACL SETUSER name ~{target.prefix}* +@all -@dangerous -@admin +info +bgrewriteaof"

@@ -71,24 +71,16 @@ def examine(target: Target) -> Operation[list[Check]]:
         permissions = Check("permissions", _ERROR, str(error), f"Run {acl_rule(target)}.")
     except DuetimeError as error:
         permissions = Check("permissions", _ERROR, str(error))
-    if not info:
-        unknown = ["version", "persistence", "eviction"]
-        of_data = [*_without_wait(target), *of_data]
-        unknown += ["replication"] * target.replicas.can_wait
-        advice = "Allow the user +info, or check it with the server's provider."
-        return [
-            permissions,
-            *(Check(name, CheckStatus.UNKNOWN, "INFO is denied", advice) for name in unknown),
-            *of_data,
-        ]
-    return [
-        _version(info),
-        _persistence(info),
-        *_memory(info, target),
-        permissions,
-        *(_without_wait(target) or [_replication(info, target)]),
-        *of_data,
-    ]
+    if info:
+        of_server = [_version(info), _persistence(info), *_memory(info, target), permissions]
+    else:
+        of_server = [permissions, *map(_unknown, ("version", "persistence", "eviction"))]
+    return [*of_server, _replication(info, target), *of_data]
+
+
+def _unknown(name: str) -> Check:
+    advice = "Allow the user +info, or check it with the server's provider."
+    return Check(name, CheckStatus.UNKNOWN, "INFO is denied", advice)
 
 
 def _faults(found: _Faults) -> Iterator[Check]:
@@ -155,17 +147,19 @@ def _memory(info: dict[str, str], target: Target) -> Iterator[Check]:
         )
 
 
-def _without_wait(target: Target) -> list[Check]:
-    if target.replicas.can_wait:
-        return []
+def _without_wait(target: Target) -> Check:
     if target.replicas.wanted:
         finding = "WAIT is not allowed, so every enqueue is refused"
-        return [Check("replication", _ERROR, finding, "Allow WAIT, or leave out replicas=.")]
+        return Check("replication", _ERROR, finding, "Allow WAIT, or leave out replicas=.")
     finding = "WAIT is not allowed, so a failover can lose the jobs that were just accepted"
-    return [Check("replication", _WARNING, finding, "Allow WAIT, if the provider can.")]
+    return Check("replication", _WARNING, finding, "Allow WAIT, if the provider can.")
 
 
 def _replication(info: dict[str, str], target: Target) -> Check:
+    if not target.replicas.can_wait:
+        return _without_wait(target)
+    if not info:
+        return _unknown("replication")
     count, wanted = int(info.get("connected_slaves", 0)), target.replicas.count() or 0
     if info.get("role") != "master":
         return Check(

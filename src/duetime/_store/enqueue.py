@@ -103,7 +103,7 @@ class _Batch(NamedTuple):
     """`more_parents` are those of its last job that do not fit."""
 
     size: int
-    blobs: list[bytes]
+    blobs: Sequence[bytes]
     parents: list[str]
     more_parents: tuple[str, ...]
 
@@ -114,8 +114,11 @@ def can_share_a_call(job: NewJob, caller: Caller | None) -> bool:
 
 
 def enqueue_one(job: NewJob, caller: Caller | None) -> Operation[str]:
-    if len(job) == 2 and not caller:
-        return f"{(yield from _ENQUEUE(1, *job)):014x}"
+    if len(job) == 2:
+        number = (
+            yield from _send(1, _Batch(1, job, [], ()), caller) if caller else _ENQUEUE(1, *job)
+        )
+        return f"{number:014x}"
     ids: list[str] = []
     yield from enqueue_many([job], caller, ids)
     return ids[0]
@@ -141,13 +144,14 @@ def _send(request: object, batch: _Batch, caller: Caller | None) -> Operation[in
     Its first small job only takes its own place, and is stored at once. Any other call waits for
     room, and then goes ahead too, or all slots could wait for ever. That slows the growth.
     """
-    size, deadline = sum(map(len, batch.blobs)), None
+    deadline = None
     while True:
         try:
             return (yield from _ENQUEUE(request, *batch.blobs))
         except ServerFull:
             if not caller or caller.cancelled or caller.is_over:
                 raise
+        size = sum(map(len, batch.blobs))
         is_first = batch.size == 1 and size <= _INLINE_BYTES and not caller.has_overdrawn
         if is_first or (deadline and monotonic() > deadline):
             caller.has_overdrawn = True

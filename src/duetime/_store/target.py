@@ -7,6 +7,7 @@ from redis import exceptions
 from redis.crc import key_slot
 
 from duetime._store.address import Address, Credentials, Node
+from duetime._store.append_only import may_hold_half_a_script
 from duetime._store.eviction import evicting_policy, parse_info
 from duetime._store.replication import Replicas
 from duetime._store.requests import FAILURES, Operation, Probe, is_busy
@@ -34,6 +35,7 @@ class Target:
         self._node: Node | None = None
         self._trusted_until = 0.0
         self.evicts_by: str | None = None
+        self.needs_rewrite = False
         self._to_ask = address.seeds
         # The library is called by EVALSHA until then, since the server would not have functions.
         self.functions_refused_until = 0.0
@@ -73,8 +75,8 @@ class Target:
         return node
 
     def _examine(self, node: Node, deadline: float) -> Operation[None]:
-        info = yield from _ask_if_allowed(Probe(node, ("INFO", "memory"), deadline))
-        self.evicts_by = evicting_policy(parse_info(info or b""))
+        info = parse_info((yield from _ask_if_allowed(Probe(node, ("INFO",), deadline))) or b"")
+        self.evicts_by, self.needs_rewrite = evicting_policy(info), may_hold_half_a_script(info)
         if self.replicas.wanted != 0 and (self.replicas.wanted or self.is_replicated):
             confirmed = yield from _ask_if_allowed(Probe(node, ("WAIT", 0, 1), deadline))
             self.replicas.can_wait = confirmed is not None

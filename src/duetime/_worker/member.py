@@ -13,6 +13,7 @@ import msgspec
 from duetime._client.core import Core
 from duetime._model.errors import ServerUnavailable
 from duetime._store import exchange, membership
+from duetime._store.append_only import ask_for_rewrite
 from duetime._store.doctor import check_permissions
 from duetime._store.exchange import ExchangeReply, Report, Room
 from duetime._store.membership import Declarations, Membership, Profile
@@ -81,7 +82,10 @@ class Member:
     async def exchange(self, room: Room, report: Report, holder: Holder) -> ExchangeReply | None:
         """Returns None if this worker has been given up for dead."""
         self._exchanges += 1
-        number = self._exchanges
+        number, target = self._exchanges, self.store.target
+        if target.needs_rewrite:
+            target.needs_rewrite = False
+            await self.store.arun(ask_for_rewrite())
         while True:
             reply = await self.ask(lambda: exchange.exchange(self.id, number, room, report))
             refusal = reply.notices and reply.notices.refusal

@@ -13,6 +13,7 @@ DUETIME = {
     "url": os.environ["SHOP_URL"],
     "namespace": os.environ["SHOP_NAMESPACE"],
     "lifespan": "probes.tasks.lifespan",
+    "request_timeout": os.environ.get("SHOP_TIMEOUT", "5s"),
 }
 TASKS["default"]["QUEUES"] = ["default", "mail"]
 TASKS["patient"] = TASKS["default"] | {"OPTIONS": {"retries": 1, "backoff": "1m"}}

@@ -1,6 +1,7 @@
 import os
 from contextlib import asynccontextmanager
 
+import redis
 from asgiref.sync import sync_to_async
 from django.db import connection
 
@@ -8,12 +9,22 @@ from duetime import current
 from duetime.django import app
 from orders.models import Order
 
-connections_used = []
+connections_used, stalls = [], []
 
 
 @asynccontextmanager
 async def lifespan():
     yield "the state"
+
+
+@app.middleware
+def stall_once(job):
+    """Between a job's claim and its start, the server stops answering."""
+    if "stall" in job.meta and not stalls:
+        with redis.Redis.from_url(os.environ["SHOP_URL"]) as server:
+            stalls.append(server.client_pause(int(job.meta["stall"])))
+        print("the server has stalled")
+    yield
 
 
 @app.task(retries=0)

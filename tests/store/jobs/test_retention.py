@@ -179,7 +179,8 @@ def test_an_outage_fills_no_server_with_tracebacks_and_every_job_can_be_retried(
     app, server, caplog, cli
 ):
     caplog.set_level(logging.CRITICAL)
-    task = app.task(name="t", retries=0)(lambda: refused())
+    is_mended = False
+    task = app.task(name="t", backoff=0)(lambda: is_mended or refused())
     jobs = app.enqueue_many([task.bind()] * 15_000)
     app.worker().run(until_idle=True)
     assert server.client.info("memory")["used_memory_peak"] < 20 * 2**20
@@ -188,9 +189,10 @@ def test_an_outage_fills_no_server_with_tracebacks_and_every_job_can_be_retried(
     assert all(error.type == "ConnectionError" and "refused" in error.message for error in errors)
     assert all("in refused" in error.traceback for error in errors)
     assert "repeated tracebacks have been trimmed early" in cli("doctor").stdout
-    assert app.stats.totals().failed_jobs == 15_000
-    jobs[0].retry()
-    assert jobs[0].info().status == "ready"
+    is_mended = True
+    assert app.jobs.retry() == 15_000
+    app.worker(queues=["default"]).run(until_idle=True)
+    assert app.stats.totals().queues[0].outcomes["complete"] == 15_000
 
 
 def test_failed_jobs_that_are_retried_or_deleted_stop_counting(make_app):

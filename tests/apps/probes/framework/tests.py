@@ -1,7 +1,6 @@
 """What Django's reference promises of a backend."""
 
 from datetime import UTC, datetime, timedelta
-from unittest import mock
 
 from django.tasks import default_task_backend, signals, task_backends
 from django.tasks.exceptions import (
@@ -13,7 +12,6 @@ from django.tasks.exceptions import (
 from django.test import TransactionTestCase, modify_settings, override_settings
 from django.utils.safestring import mark_safe
 
-from duetime import Job, ServerUnavailable
 from duetime.django import app
 from duetime.testing import harness
 from orders.models import Order
@@ -72,14 +70,6 @@ class BackendTests(TransactionTestCase):
             assert (result.status, result.attempts) == ("FAILED", 1)
             assert [error.exception_class for error in result.errors] == [kind]
             assert f"{kind.__name__}: " in result.errors[0].traceback
-
-    def test_a_task_that_starts_while_the_server_is_away_runs(self):
-        result = echo.enqueue(7)
-        with mock.patch.object(Job, "info", side_effect=ServerUnavailable("no answer")):
-            self.t.drain()
-        self.t.advance("1s")
-        result.refresh()
-        assert (result.return_value, result.attempts) == ([[7], {}], 1)
 
     def test_a_cancelled_job_has_failed(self):
         result = echo.enqueue()
