@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 
 import pytest
@@ -14,6 +14,7 @@ from duetime import App
 from duetime._model.durations import duration_millis
 from duetime._model.instants import instant_millis, to_datetime
 from duetime._store.clock import set_clock
+from support.forked_cli import ForkedCli
 from support.ledger import Ledger
 from support.namespace import Namespace
 from support.processes import APPS, DUETIME, Process
@@ -177,18 +178,31 @@ def unsupervised(spawn):
     return start
 
 
+@pytest.fixture(scope="session")
+def forked_cli():
+    with closing(ForkedCli()) as forked:
+        yield forked
+
+
 @pytest.fixture
-def cli(make_app, environment, tmp_path):
+def cli(make_app, environment, tmp_path, tmp_path_factory, forked_cli):
+    """A command with its own `env` starts afresh, since Python reads some of that only then."""
+
     def run(*arguments, env=None, stdin=None):
-        done = subprocess.run(
-            [*DUETIME, *map(str, arguments)],
-            env=environment | (env or {}),
-            cwd=tmp_path,
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-        )
+        words = [*map(str, arguments)]
+        if env is None:
+            scratch = tmp_path_factory.mktemp("command")
+            done = forked_cli.run(words, environment, tmp_path, scratch, stdin)
+        else:
+            done = subprocess.run(
+                [*DUETIME, *words],
+                env=environment | env,
+                cwd=tmp_path,
+                input=stdin,
+                capture_output=True,
+                text=True,
+                timeout=PATIENCE,
+            )
         assert "Traceback" not in done.stderr, done.stderr
         return done
 

@@ -3,6 +3,7 @@
 import signal
 from collections import Counter
 
+from support.by_hand import HandWorker
 from support.waiting import wait_for_status, wait_until
 
 
@@ -88,3 +89,16 @@ def test_an_error_of_the_worker_blames_no_job_and_restarts_back_off(app, supervi
     ledger.open_gate()
     info = wait_for_status(job, "complete")
     assert (info.attempts, info.errors) == (1, [])
+
+
+def test_a_job_with_few_chances_left_is_not_held_while_its_process_starts(app, supervised, ledger):
+    job = app.task(name="sample.gated")(lambda label: None).enqueue("suspect")
+    for _ in range(3):
+        worker = HandWorker(app)
+        wait_until(worker.exchange)
+        worker.leave(crashed=True)
+    supervised(app="slow_to_start:app")
+    wait_until(lambda: ledger.entries("import"))
+    wait_for_status(job, "scheduled")
+    ledger.open_gate()
+    assert wait_for_status(job, "complete").attempts == 4

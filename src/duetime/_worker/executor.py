@@ -8,7 +8,14 @@ from msgspec import Raw
 
 from duetime._client.registry import Registry
 from duetime._model.codec import NIL
-from duetime._store.exchange import STILL_RUNNING, ExchangeReply, Outcome, Report, Room
+from duetime._store.exchange import (
+    STILL_RUNNING,
+    TAKES_TURNS_AFTER,
+    ExchangeReply,
+    Outcome,
+    Report,
+    Room,
+)
 from duetime._worker.attempt import Attempt, Ending, Stopped
 from duetime._worker.calling import after_error, call_coroutine
 from duetime._worker.failures import outcome_of_stop
@@ -24,7 +31,7 @@ from duetime._worker.threads import ThreadPool
 
 _PROGRESS_SECONDS = 0.05
 _LOOK_AGAIN_SECONDS = 0.01  # at what a stopped job has left running
-_WITHOUT_PROCESS_MILLIS = 5000
+_UNTIL_PROCESS_MILLIS, _WITHOUT_PROCESS_MILLIS = 200, 5000
 _MOST_UNKNOWN_TASKS = 1000
 
 
@@ -178,13 +185,17 @@ class Executor:
     def _run(self, attempt: Attempt) -> None:
         supervision, name = self._supervision, attempt.record.task
         is_suspected = supervision.isolates_suspects and name in self.slots.suspects.values()
-        if self.processes and (
-            attempt.task._settings.process or is_suspected or name in supervision.isolated_tasks
-        ):
-            self.running[attempt], attempt.has_process = None, True
-            self.processes.submit(attempt)
-        else:
-            self._run_here([attempt])
+        is_isolated = is_suspected or name in supervision.isolated_tasks
+        if not (self.processes and (attempt.task._settings.process or is_isolated)):
+            return self._run_here([attempt])
+        self.running[attempt], attempt.has_process = None, True
+        # It has few chances left, and must not lose one before it has even begun.
+        if attempt.history.crashes >= TAKES_TURNS_AFTER and self.processes.would_keep_waiting():
+            return self._put_off(attempt, _UNTIL_PROCESS_MILLIS)
+        return self.processes.submit(attempt)
+
+    def _put_off(self, attempt: Attempt, millis: int) -> None:
+        self._end(attempt, Outcome(attempt.job_id, "decline", None, "d", millis))
 
     def _run_here(self, attempts: list[Attempt]) -> None:
         running, loop, layers, end = self.running, self._loop, self._layers, self._end
@@ -201,9 +212,7 @@ class Executor:
 
     def _do_without_process(self, attempt: Attempt) -> None:
         if attempt.task._settings.process:
-            self._end(
-                attempt, Outcome(attempt.job_id, "decline", None, "d", _WITHOUT_PROCESS_MILLIS)
-            )
+            self._put_off(attempt, _WITHOUT_PROCESS_MILLIS)
         else:
             attempt.has_process = False
             self._run_here([attempt])

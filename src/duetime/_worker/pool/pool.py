@@ -19,6 +19,7 @@ from duetime._worker.pool.memory import available_memory
 from duetime._worker.pool.process import JobProcess, Launcher
 
 _WARM = 2
+_AT_ONCE = os.cpu_count() or 1  # processes that are starting
 _GROW_AFTER_SECONDS = 0.05  # a shorter wait costs less than a new process
 _IDLE_SECONDS = 60
 _AFTER_FAILED_START_SECONDS = 5
@@ -76,6 +77,15 @@ class ProcessPool:
         elif not self._offer(attempt):
             self._grow_soon()
 
+    def would_keep_waiting(self) -> bool:
+        """Whether a job would have to wait for a process. If so, one is started for next time."""
+        if self._idle or self._failure:
+            return False
+        may_start = len(self._starting) < _AT_ONCE and len(self._processes) < self._most
+        if may_start and self._has_memory():
+            self._start()
+        return True
+
     async def close(self) -> None:
         """Idle processes leave the lifespan, and the others are killed."""
         with self._lock:
@@ -124,7 +134,7 @@ class ProcessPool:
             since = now - (_GROW_AFTER_SECONDS if count else 0)
             overdue = sum(moment <= since for moment in self._waiting.copy().values())
             wanted = max(self._warm - count, overdue - len(self._starting))
-            at_once = (os.cpu_count() or 1) - len(self._starting)
+            at_once = _AT_ONCE - len(self._starting)
             for _ in range(min(wanted, at_once, self._most - count)):
                 if self._has_memory():
                     self._start()
