@@ -3,22 +3,27 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/installed
 NEWEST := .venv-newest
-# uv cannot see behind pyenv's shims, so it is shown the versions themselves.
+LOWEST := .venv-lowest
+# The benchmarks look for other Pythons, and cannot see behind pyenv's shims.
 PYENV_BINS := $$(printf '%s:' "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin)
-UV := PATH="$(PYENV_BINS)$$PATH" "$(BIN)/uv"
+UV := "$(BIN)/uv"
 
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-newest lint demo bench chaos soak test-servers clean
+.PHONY: test test-versions lint demo bench chaos soak test-servers clean
 
 test: lint $(NEWEST)/installed
 	"$(BIN)/pytest" --numprocesses 6 $(ARGS)
 
-test-newest: $(NEWEST)/installed
-	@test -e $< || { echo "There is no Python 3.12 or later."; exit 1; }
+# All tests on Python 3.14, and on 3.11 with the lowest versions that pyproject.toml allows.
+test-versions: $(NEWEST)/installed
 	$(UV) pip install --quiet --python $(NEWEST) --requirement requirements-dev.txt
 	$(NEWEST)/bin/pytest --numprocesses 6 $(ARGS)
+	$(UV) venv --quiet --clear --python "$(BIN)/python" $(LOWEST)
+	$(UV) pip install --quiet --python $(LOWEST) --requirement requirements-dev.txt
+	$(UV) pip install --quiet --python $(LOWEST) --upgrade --resolution lowest-direct --editable ".[standard,otel,django,pydantic]"
+	$(LOWEST)/bin/pytest --numprocesses 6 $(ARGS)
 
 lint: $(READY)
 	"$(BIN)/ruff" check .
@@ -53,12 +58,12 @@ $(READY): requirements-dev.txt pyproject.toml
 	"$(BIN)/python" -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
-# Django 6 needs Python 3.12 or later: the newest that is installed, else one that uv fetches.
+# Python 3.14 comes from conda-forge, as the server does. Django 6 needs it too.
 $(NEWEST)/installed: $(READY)
-	@newest=$$($(UV) python list '>=3.12' --only-installed | sed -n '1s/^cpython-\([0-9.]*\).*/\1/p'); \
-	if $(UV) venv --quiet --clear --python "$${newest:->=3.12}" $(NEWEST); then \
-	  $(UV) pip install --quiet --python $(NEWEST) --constraint requirements-dev.txt --editable ".[django]" && touch $@; \
-	else echo "There is no Python 3.12 or later, so the tests of Django 6 are skipped."; fi
+	python=$$("$(BIN)/python" -c 'from duetime._store.server_binary import fetch_program; print(fetch_program("python", "3.14.*"))') && \
+	$(UV) venv --quiet --clear --python "$$python" $(NEWEST)
+	$(UV) pip install --quiet --python $(NEWEST) --constraint requirements-dev.txt --editable ".[django]"
+	touch $@
 
 clean:
-	rm -rf "$(VENV)" $(NEWEST) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf "$(VENV)" $(NEWEST) $(LOWEST) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

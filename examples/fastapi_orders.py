@@ -8,7 +8,7 @@ It needs fastapi, httpx and duetime's `standard` extra. Log in at /login as admi
 
 import os
 import secrets
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 
 import httpx
@@ -17,7 +17,7 @@ from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
 from pydantic import BaseModel, PositiveInt
 
-from duetime import App, current
+from duetime import App, InvalidInput, NotFound, current
 from duetime.web import create_app
 
 
@@ -53,8 +53,19 @@ api = FastAPI(lifespan=lifespan)
 
 @api.post("/orders", status_code=202)
 async def place_order(order: Order):
-    job = await ship.aenqueue(order)
-    return {"job_id": job.id}
+    ticket = secrets.token_urlsafe()
+    job = await ship.using(meta={"ticket": ticket}).aenqueue(order)
+    return {"status_url": f"/orders/{job.id}/{ticket}"}
+
+
+@api.get("/orders/{job_id}/{ticket}")
+async def order_status(job_id: str, ticket: str):
+    """A job's id can be guessed, so it does not show whose the order is."""
+    with suppress(NotFound, InvalidInput):
+        info = await (await app.jobs.aget(job_id)).ainfo()
+        if secrets.compare_digest(info.meta.get("ticket", "").encode(), ticket.encode()):
+            return {"status": info.status}
+    raise HTTPException(404)
 
 
 @api.get("/stock")

@@ -1,12 +1,15 @@
+import importlib
 import itertools
 import os
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 import uuid
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -123,6 +126,33 @@ class Clock:
 @pytest.fixture
 def clock(app):
     return Clock(app)
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """Writes a module and imports it. With `load=False` it is only written."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    names = []
+
+    def write(name, source, load=True):
+        (tmp_path / f"{name}.py").write_text(textwrap.dedent(source))
+        names.append(name)
+        importlib.invalidate_caches()
+        return importlib.import_module(name) if load else None
+
+    yield write
+    for name in names:
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def newest_python():
+    """Python 3.14 with Django 6, which `make test` sets up."""
+    folder = Path(__file__).parents[1] / ".venv-newest"
+    if not (folder / "installed").exists():
+        pytest.skip("`make test` has not set up Python 3.14")
+    return folder / "bin/python"
 
 
 @pytest.fixture

@@ -1,26 +1,34 @@
 """The App: tasks and rules, and the server that their jobs go through."""
 
+import inspect
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from duetime._client.backfills import Backfills
 from duetime._client.by_name import ByName, NamedCall
+from duetime._client.call import Call
 from duetime._client.context import running_attempt
 from duetime._client.core import Core
+from duetime._client.declaring import Declarer
 from duetime._client.job import Job
 from duetime._client.job_list import Jobs
 from duetime._client.overview import Queues, Stats, Workers
 from duetime._client.registry import Middleware
 from duetime._client.rules import Rules
-from duetime._client.task import AnyTask, Call, Task
+from duetime._client.tasks import Tasks, import_includes, note_includes
+from duetime._model.callbacks import check_callback
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import DuetimeError, InvalidInput, brief
-from duetime._model.names import check_flag, check_integer, check_known, check_namespace
+from duetime._model.names import (
+    check_flag,
+    check_integer,
+    check_names,
+    check_namespace,
+)
 from duetime._model.options import JobOptions, Retention, Settings, TaskOptions
 from duetime._model.records import Check
-from duetime._model.rules import RuleOptions, ScheduleOptions, check_rule_id, define_rule
 from duetime._store.address import Address, Credentials
 from duetime._store.doctor import examine
 from duetime._store.enqueue import JobTemplate, enqueue_many
@@ -32,20 +40,22 @@ if TYPE_CHECKING:
     from duetime._worker.producer import Producer
     from duetime._worker.worker import Worker
 
-P = ParamSpec("P")
 R = TypeVar("R")
+Hook = TypeVar("Hook", bound=Callable[[Call[Any]], object])
 
 
-class _Decorator(Protocol):
-    @overload
-    def __call__(
-        self, function: Callable[P, Coroutine[Any, Any, R]], /
-    ) -> Task[P, R, Coroutine[Any, Any, R]]: ...
-    @overload
-    def __call__(self, function: Callable[P, R], /) -> Task[P, R, R]: ...
+def _check_lifespan(lifespan: Any) -> None:
+    if inspect.isasyncgenfunction(lifespan) or not callable(lifespan):
+        raise InvalidInput(
+            "lifespan: give a function that returns an async context manager, "
+            "as one with @asynccontextmanager does."
+        )
+    check_callback(lifespan, "lifespan")
+    if inspect.isasyncgenfunction(wrapped := getattr(lifespan, "__wrapped__", None)):
+        check_callback(wrapped, "lifespan")
 
 
-class App:
+class App(Declarer):
     """A set of tasks and rules on one server. Making it and declaring them does no I/O.
 
     Without `url` it uses $DUETIME_URL, else the server that `duetime dev` runs in this project.
@@ -57,6 +67,7 @@ class App:
         url: str | None = None,
         *,
         namespace: str | None = None,
+        include: Sequence[str] = (),
         lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         defaults: TaskOptions | None = None,
         request_timeout: Duration = "5s",
@@ -67,10 +78,12 @@ class App:
     ) -> None:
         if namespace is None:
             namespace = os.environ.get("DUETIME_NAMESPACE") or "duetime"
-        if not (lifespan is None or callable(lifespan)):
-            raise InvalidInput("lifespan: give a function that returns an async context manager.")
+        if lifespan is not None:
+            _check_lifespan(lifespan)
         if not isinstance(defaults, Mapping | None):
             raise InvalidInput(f"defaults: give a dict of task options, not {brief(defaults)}.")
+        if "aliases" in (defaults or ()):
+            raise InvalidInput("defaults: aliases are those of one task. Give them to @app.task.")
         if not isinstance(retention, Retention | None):
             raise InvalidInput(f"retention: give a Retention(...), not {brief(retention)}.")
         if not (credential_provider is None or hasattr(credential_provider, "get_credentials")):
@@ -95,6 +108,7 @@ class App:
         self.backfills = Backfills(self._core)
         self.queues = Queues(self._core)
         self.workers = Workers(self._core)
+        note_includes(self._core, check_names(include, "include", most=10_000))
 
     def __repr__(self) -> str:
         return f"<App in namespace {self.namespace!r}>"
@@ -104,64 +118,22 @@ class App:
         """Apps in different namespaces share a server and see nothing of each other."""
         return self._core.store.namespace
 
-    @overload
-    def task(
-        self,
-        function: Callable[P, Coroutine[Any, Any, R]],
-        /,
-        *,
-        name: str | None = None,
-        **options: Unpack[TaskOptions],
-    ) -> Task[P, R, Coroutine[Any, Any, R]]: ...
-    @overload
-    def task(
-        self,
-        function: Callable[P, R],
-        /,
-        *,
-        name: str | None = None,
-        **options: Unpack[TaskOptions],
-    ) -> Task[P, R, R]: ...
-    @overload
-    def task(self, /, *, name: str | None = None, **options: Unpack[TaskOptions]) -> _Decorator: ...
-    def task(
-        self, function: Any = None, /, *, name: str | None = None, **options: Unpack[TaskOptions]
-    ) -> Any:
-        """Declare an `async def`, or a plain `def` that runs in a thread, as a task."""
-        settings = self._core.defaults.with_task_options(options)
+    def include(self, tasks: Tasks) -> None:
+        """Make these tasks and rules this app's, with its defaults. So are any added later."""
+        if not isinstance(tasks, Tasks):
+            raise InvalidInput(
+                f"include: give a Tasks(), not {brief(tasks)}. "
+                "The names of modules go into App(include=[...])."
+            )
+        tasks._include_in(self._core)
 
-        def declare(function: Callable[..., Any]) -> AnyTask:
-            return self._core.registry.add_task(Task(self._core, function, name, settings))
+    def on_enqueue(self, function: Hook) -> Hook:
+        """Declare a function that gets each `Call` before it is sent, and may change its `meta`.
 
-        return declare if function is None else declare(function)
-
-    def rule(
-        self, *, id: str | None = None, name: str | None = None, **options: Unpack[RuleOptions]
-    ) -> _Decorator:
-        """Declare a task that runs once for each window of time. It takes a `Run`, or nothing."""
-        check_known(options, RuleOptions.__optional_keys__, "an option of a rule")
-        of_task = {
-            key: value
-            for key, value in options.items()
-            if key not in ScheduleOptions.__optional_keys__
-        }
-        settings = self._core.defaults.with_task_options(of_task)
-
-        def declare(function: Callable[..., Any]) -> AnyTask:
-            task: AnyTask = Task(self._core, function, name, settings)
-            rule_id = task.name if id is None else check_rule_id(id, "id")
-            params = task._signature.encode_params({})
-            registry, handler = self._core.registry, options.get("on_late")
-            on_late = registry.late_handler(handler)
-            if handler is not None and not on_late:
-                raise InvalidInput(
-                    f"on_late: {brief(handler)} is no task of this app. Declare it before the rule."
-                )
-            rule = define_rule(rule_id, task.name, settings, options, params, on_late)
-            registry.add_rule(task, rule)
-            return task
-
-        return cast(_Decorator, declare)
+        If it raises, nothing is sent.
+        """
+        self._core.enqueue_hooks.append(check_callback(function, "on_enqueue", "the call"))
+        return function
 
     def middleware(self, function: Middleware) -> Middleware:
         """Declare a generator that runs around every job, in the job's own thread or task.
@@ -229,6 +201,7 @@ class App:
         from duetime._worker.worker import Worker
 
         options = check_worker_options(concurrency, queues, lease, grace)
+        import_includes(self._core)
         return Worker(self._core, options, Unsupervised(options), Shutdown(options.grace))
 
     def producer(self) -> "Producer":
@@ -283,7 +256,7 @@ class App:
 
     def _enqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> Operation[list[Job[R]]]:
         bound = yield from self._bind_all(calls)
-        new_jobs, ids = [call._job for call in bound], list[str]()
+        new_jobs, ids = [call._new_job() for call in bound], list[str]()
         sending = enqueue_many(new_jobs, running_attempt.get(), ids)
         if self._core.tracing:
             sending = self._core.tracing.send([call._trace_link for call in bound], sending)

@@ -1,13 +1,15 @@
 """The public names, which `duetime` loads on first use."""
 
 from duetime._app import App
+from duetime._client.call import Call
 from duetime._client.context import JobContext, current
 from duetime._client.group import Group
 from duetime._client.job import Job
 from duetime._client.listing import Listing
 from duetime._client.log_filter import JobLogFilter
 from duetime._client.rule import Rule
-from duetime._client.task import Call, Task
+from duetime._client.task import Task
+from duetime._client.tasks import Tasks
 from duetime._model.backfills import Schedule
 from duetime._model.control import Abort, Retry, Snooze
 from duetime._model.errors import (
@@ -48,7 +50,7 @@ from duetime._model.records import (
     WorkerInfo,
 )
 from duetime._model.rules import Upstream
-from duetime._model.stats import Histogram, Period, QueueTotals, Totals, Trimmed
+from duetime._model.stats import Histogram, Period, QueueTotals, TaskTotals, Totals, Trimmed
 
 __all__ = [
     "Abort",
@@ -97,6 +99,8 @@ __all__ = [
     "Snooze",
     "Span",
     "Task",
+    "TaskTotals",
+    "Tasks",
     "Totals",
     "Trimmed",
     "Upstream",

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def duetime_harness() -> Iterator[Callable[..., "Harness"]]:
-    """`duetime_harness(app, now=None)` opens a harness that closes when the test ends."""
+    """It takes the arguments of `harness`, and opens one that closes when the test ends."""
     from duetime.testing import harness
 
     with ExitStack() as stack:

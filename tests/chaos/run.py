@@ -92,7 +92,9 @@ def run_sabotage(folder, name):
     """Returns what its check has found. This process stays sabotaged."""
     sabotage = SABOTAGES[name]
     sabotage.apply()
-    result = run(
-        folder, 1, sabotage.faults, jobs=100, rate=400, only=[sabotage.fault], sabotage=name
-    )
-    return result.problems.get(sabotage.check, [])
+    for seed in range(1, 5):  # a fault may come at a moment when it meets no job
+        options = {"jobs": 100, "rate": 400, "only": [sabotage.fault], "sabotage": name}
+        result = run(folder / str(seed), seed, sabotage.faults, **options)
+        if found := result.problems.get(sabotage.check):
+            return found
+    return []

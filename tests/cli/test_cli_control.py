@@ -99,3 +99,28 @@ def test_a_request_file_with_a_repeated_or_misspelt_field_is_refused(cli):
         ('[{"ruleId": "r", "start": "2020-01-01"}]', "Item 1: 'ruleId' is not a field"),
     ]:
         assert message in cli("backfill", "start", "-", stdin=text).stderr
+
+
+def test_tasks_run_now_and_the_start_of_an_id(app, cli, clock):
+    task = app.task(name="t")(lambda: object())
+    app.rule(name="r", every="1d", live=False)(lambda: None)
+    first = cli(
+        "job", "enqueue", "t", "--delay", "1h", "--retries", 0, "--timeout", "1m"
+    ).stdout.strip()
+    clock.advance("1s")
+    second = task.using(delay="1h").enqueue()
+    assert f"Several jobs begin with {first[:4]}" in cli("job", "show", first[:4]).stderr
+    assert "There is no job 'fff'" in cli("job", "show", "fff").stderr
+    assert cli("job", "run-now", first[:11]).stdout == f"Job {first} is due now.\n"
+    assert cli("job", "cancel", second.id[:11]).stdout == "Cancelled 1 job.\n"
+    group = app.backfills.start([{"rule_id": "r", "start": "2024-01-01"}])
+    app.worker().run(until_idle=True)
+    assert "complete" in cli("backfill", "show", group.id[:6]).stdout
+    assert "result cannot be stored" in cli("job", "show", first).stdout
+    assert cli("task", "list").stdout.splitlines()[-1].split()[:4] == ["t", "1", "0", "0"]
+
+
+def test_dev_starts_with_a_locale_that_is_not_installed(cli, tmp_path):
+    (tmp_path / "chores.py").write_text("from duetime import App\napp = App()\n")
+    absent = {"LANG": "xx_YY.UTF-8", "LC_ALL": "xx_YY.UTF-8", "DUETIME_URL": ""}
+    assert cli("dev", "chores:app", "--", "echo", "up", env=absent).stdout == "up\n"

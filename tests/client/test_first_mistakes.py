@@ -51,7 +51,10 @@ def test_a_timeout_under_the_harness_names_drain():
         (lambda app, task: task.enqueue({"id": 1}), "pass it as Order"),
         (lambda app, task: task.enqueue(Order(1), delay="1s"), ".using(delay=...)"),
         (lambda app, task: task.delay(Order(1)), "Use .enqueue(...)"),
-        (lambda app, task: task.using(retries=3), "Give it to @app.task"),
+        (lambda app, task: task.using(process=True), "Give it to @app.task"),
+        (lambda app, task: task.using(countdown=3), "use delay"),
+        (lambda app, task: task.s(Order(1)), "Use .bind(...)"),
+        (lambda app, task: app.task(bind=True), "use current()"),
         (lambda app, task: app.enqueue(task), "give its name or id as text"),
         (lambda app, task: app.enqueue_many([{"task": "t", "arg": []}]), "Did you mean 'args'?"),
     ],
@@ -97,3 +100,17 @@ def test_a_narrow_terminal_gets_whole_ids(app, environment):
         lines = screen.read(10_000).decode().splitlines()
     assert lines[-1].split()[:2] == [job.id, job.info().task]
     assert max(map(len, lines)) <= 80
+
+
+def test_commands_point_to_the_option_or_program_that_was_meant(cli, tmp_path):
+    assert "give --rule load with" in cli("backfill", "start", "load").stderr
+    code = "from django.contrib.auth.models import User\nfrom duetime.django import app\n"
+    (tmp_path / "chores.py").write_text(code)
+    assert "manage.py duetime worker" in cli("worker", "chores:app").stderr
+    (tmp_path / "manage.py").touch()
+    assert "manage.py duetime worker" in cli("worker", "shop").stderr
+
+
+def test_a_worker_with_no_tasks_names_include(app, caplog):
+    app.worker().run(until_idle=True)
+    assert "App(include=[...])" in caplog.text

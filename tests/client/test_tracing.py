@@ -1,6 +1,8 @@
+import asyncio
 import threading
 
 import pytest
+from opentelemetry import baggage, context
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import (
     BatchSpanProcessor,
@@ -11,6 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import SpanKind
 
 from duetime import current
+from support.waiting import wait_until
 
 
 @pytest.mark.parametrize("how", ["typed", "by name", "in bulk"])
@@ -51,7 +54,7 @@ def test_a_trace_goes_from_enqueue_to_each_attempt(app, how):
 
 def test_a_job_process_sends_its_spans_before_it_ends(app, tmp_path):
     def line_of(span):
-        return f"{span.name} {span.context.trace_id}\n"
+        return f"{span.name} {span.attributes.get('error.type')} {span.context.trace_id}\n"
 
     @app.task(process=True, timeout="500ms", retries=0)
     def slow():
@@ -66,4 +69,43 @@ def test_a_job_process_sends_its_spans_before_it_ends(app, tmp_path):
         app.worker().run(until_idle=True)
         provider.shutdown()
     traces = dict(line.rsplit(" ", 1) for line in (tmp_path / "spans").read_text().splitlines())
-    assert traces["process default"] == traces["create default"]
+    assert traces["process default TimeoutError"] == traces["create default None"]
+
+
+@pytest.fixture
+def spans(app):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    app.instrument(provider)
+    return exporter.get_finished_spans
+
+
+def test_baggage_is_restored_in_the_task(app, spans):
+    task = app.task(name="t")(lambda: baggage.get_baggage("tenant"))
+    token = context.attach(baggage.set_baggage("tenant", "7"))
+    job = task.enqueue()
+    context.detach(token)
+    without = task.enqueue()
+    app.worker(concurrency=1).run(until_idle=True)
+    assert (job.result(0), without.result(0)) == ("7", None)
+
+
+async def hang():
+    await asyncio.Event().wait()
+
+
+def notice():
+    wait_until(lambda: current().cancelled)
+
+
+@pytest.mark.parametrize("function", [hang, notice])
+def test_a_timeout_is_a_timeout_in_the_span(app, spans, function):
+    app.task(function, timeout="100ms", retries=0).enqueue()
+    app.worker().run(until_idle=True)
+    assert spans()[-1].attributes["error.type"] == "TimeoutError"
+
+
+def test_a_span_has_no_secret(app, spans):
+    app.task(name="t", redact=["token"], retries=0)(lambda token: {}[token]).enqueue("tok-4821")
+    app.worker().run(until_idle=True)
+    assert "KeyError" in spans()[-1].to_json() and "4821'" not in spans()[-1].to_json()

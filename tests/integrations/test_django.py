@@ -9,16 +9,6 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 MANAGE = ROOT / "examples/django_shop/manage.py"
-NEWEST = ROOT / ".venv-newest"
-
-
-@pytest.fixture
-def django_6():
-    if sys.version_info >= (3, 12):
-        return sys.executable
-    if not (NEWEST / "installed").exists():
-        pytest.skip("Django 6 needs Python 3.12+, which `make test` sets up where it can find one")
-    return NEWEST / "bin/python"
 
 
 @pytest.fixture
@@ -44,11 +34,13 @@ def count_passed(process):
 
 
 def test_plain_tasks(manage):
-    assert count_passed(manage("test", "orders", "probes.tests")) == 4
+    assert count_passed(manage("test", "orders", "probes.tests")) == 7
 
 
-def test_the_backend_for_django_tasks(manage, django_6):
-    assert count_passed(manage("test", "orders", "newsletter", "probes", python=django_6)) == 16
+def test_the_backend_for_django_tasks(manage, newest_python):
+    assert (
+        count_passed(manage("test", "orders", "newsletter", "probes", python=newest_python)) == 19
+    )
 
 
 def test_manage_py_runs_a_worker_and_the_other_commands(manage, app):
@@ -83,13 +75,13 @@ for result in (echo.enqueue(7), usually_inline.using(backend="default").enqueue(
 
 
 @pytest.mark.own_server
-def test_a_worker_process_runs_django_tasks_even_if_the_server_stalls(manage, django_6, app):
-    worker = manage("duetime", "worker", python=django_6, SHOP_TIMEOUT="400ms")
+def test_a_worker_process_runs_django_tasks_even_if_the_server_stalls(manage, newest_python, app):
+    worker = manage("duetime", "worker", python=newest_python, SHOP_TIMEOUT="400ms")
     worker.wait_for_output("is ready")
     stalled = app.enqueue("probes.framework.tasks.echo", [1], meta={"stall": "800"})
     assert (stalled.result(30), stalled.info().attempts) == ([[1], {}], 1)
     assert worker.output.count("ServerUnavailable") == 0 and "has stalled" in worker.output
-    shell = manage("shell", "--no-imports", "--command", ENQUEUE, python=django_6)
+    shell = manage("shell", "--no-imports", "--command", ENQUEUE, python=newest_python)
     assert output_of(shell).splitlines() == ["[[7], {}]", "moved"]
     worker.popen.terminate()
     assert worker.wait() == 0

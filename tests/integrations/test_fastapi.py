@@ -54,9 +54,12 @@ def client(warehouse_url, spawn):
 def test_an_order_is_shipped_by_the_apps_own_worker_over_its_pool(client, app):
     order = {"sku": "tea", "quantity": 2}
     assert client.post("/orders", json=order | {"quantity": 0}).status_code == 422
-    job = app.jobs.get(client.post("/orders", json=order).json()["job_id"])
+    url = client.post("/orders", json=order).json()["status_url"]
+    job = app.jobs.get(url.split("/")[2])
     shipment = json.loads(job.result(timeout=PATIENCE))
-    assert shipment["sent"] == order
+    assert (shipment["sent"], client.get(url).json()) == (order, {"status": "complete"})
+    guesses = [f"/orders/{job.id}/guess", f"/orders/{app.enqueue('other').id}/x", "/orders/1/x"]
+    assert {client.get(guess).status_code for guess in guesses} == {404}
     assert client.get("/stock").json()["port"] == shipment["port"]
 
 

@@ -13,7 +13,7 @@ import msgspec
 import pydantic
 import pytest
 
-from duetime import InvalidInput, JobFailed
+from duetime import DuetimeError, InvalidInput, JobFailed
 
 WARSAW = datetime(2027, 1, 4, 0, 30, tzinfo=ZoneInfo("Europe/Warsaw"))
 AN_ID = UUID(int=7)
@@ -105,6 +105,12 @@ FAITHFUL = [
     ("Decimal", Decimal("0.10")),
     (None, {"when": datetime(2027, 1, 4, tzinfo=UTC), 1: [b"\xff", "2027-01-04", None, 1.0]}),
     (None, "x" * 100_000),
+    ("Undefined", AN_ID),
+    (None, AN_ID),
+    (None, {"nested": [Decimal("0.10")], AN_ID: date(2027, 1, 4)}),
+    (None, [time(9, 30), timedelta(days=-1), datetime(2027, 1, 4, 9), WARSAW]),
+    (dict, {"day": date(2027, 1, 4)}),
+    (dict[UUID, Any], {AN_ID: Decimal(1)}),
 ]
 
 
@@ -177,10 +183,7 @@ UNFIT = [
     (Order, {"total": "1"}),
     (Callable, print),
     (list[Point | Order], [Point(1)]),
-    ("Undefined", AN_ID),
-    (None, AN_ID),
-    (None, date(2027, 1, 4)),
-    (None, {"nested": [Decimal("0.10")]}),
+    ("Undefined", Point(1)),
     (None, {1, 2}),
     (None, Colour.RED),
     (None, object()),
@@ -285,13 +288,25 @@ def test_a_job_from_before_a_deploy_fails_naming_the_new_field(make_app, clock):
         (int, lambda: None),
     ],
 )
-def test_a_result_that_cannot_be_stored_fails_the_job_without_a_rerun(app, annotation, make_result):
+def test_a_job_whose_result_cannot_be_stored_is_complete(app, caplog, annotation, make_result):
     make_result.__annotations__ = {"return": annotation}
     job = app.task(retries=3)(make_result).enqueue()
+    child = app.task(name="child")(lambda: 1).using(after=job).enqueue()
     app.worker().run(until_idle=True)
-    with pytest.raises(JobFailed, match="result cannot be stored") as failure:
+    with pytest.raises(DuetimeError, match="is complete, but its result cannot be stored"):
         job.result(0)
-    assert failure.value.info.attempts == 1
+    assert (job.info().status, job.info().attempts, child.result(0)) == ("complete", 1, 1)
+    assert [record.levelname for record in caplog.records] == ["ERROR"]
+
+
+def test_a_result_that_is_not_to_be_stored_is_dropped_unread(app, caplog):
+    @app.task(store_result=False)
+    def make() -> int:
+        return object()
+
+    job = make.enqueue()
+    app.worker().run(until_idle=True)
+    assert (job.result(0), caplog.text) == (None, "")
 
 
 def test_a_model_keeps_which_fields_were_set(app, make_app):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import typer.main
+from starlette.testclient import TestClient
 
 import duetime
 from duetime._cli.main import cli as command_line
@@ -71,3 +72,9 @@ def test_commands_and_links_lead_somewhere(page):
 def test_the_reference_has_every_public_name():
     text = (ROOT / "docs/reference.md").read_text()
     assert [name for name in duetime.__all__ if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_the_mounted_dashboard_turns_a_stranger_away():
+    scope = {}
+    exec(blocks(ROOT / "docs/dashboard.md", "python")[0], scope)
+    assert TestClient(scope["site"]).get("/jobs/api/jobs").status_code == 401

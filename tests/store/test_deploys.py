@@ -43,7 +43,9 @@ def test_after_a_rollback_the_old_declarations_hold_again(make_app):
     assert "old" in [record.task for record in old.fail(next(iter(claims))).values()]
 
 
-def test_the_longest_retention_of_the_running_workers_holds(app, make_app, clock):
+def test_the_longest_retention_holds_until_its_worker_has_been_gone_for_ten_minutes(
+    app, make_app, clock
+):
     worker, job = HandWorker(app, age=60), app.enqueue("t")
     worker.exchange()
     worker.fail(job.id)
@@ -54,8 +56,16 @@ def test_the_longest_retention_of_the_running_workers_holds(app, make_app, clock
         brief.exchange()
         assert job.info().status == "failed"
         (worker if is_alone else brief).leave()
-    clock.advance("1m")
-    brief.exchange()
+    for is_restarted in (True, False):
+        brief.exchange()
+        clock.advance("9m")
+        brief.exchange()
+        assert job.info().status == "failed"
+        if is_restarted:
+            HandWorker(app).leave()
+    for _ in range(2):
+        clock.advance("1m")
+        brief.exchange()
     with pytest.raises(NotFound):
         job.info()
 

@@ -90,6 +90,8 @@ def test_a_replica_that_is_frozen_or_dead_stops_no_enqueue(sentinels):
     dead.kill()
     accepted += [app.enqueue("t").id for _ in range(20)]
     assert (len(set(accepted)), app.queues.list()[0].ready) == (31, 31)
+    frozen.kill()
+    wait_until(lambda: any("one copy" in each.detail for each in app.doctor()))
 
 
 def test_a_change_is_not_confirmed_by_a_primary_whose_replica_has_been_promoted(sentinels):

@@ -5,12 +5,14 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 from types import SimpleNamespace
 
-from msgspec.msgpack import decode
+from msgspec.msgpack import Decoder
+
+decode = Decoder(ext_hook=lambda code, data: (code, bytes(data))).decode
 
 ENDED = ("complete", "failed", "cancelled", "expired")
 SINGLE_KEYS = {
     *("meta", "receipts", "agenda", "agenda:cursors", "stats:totals", "stats:periods"),
-    *("stats:trimmed", "failed-bytes", "tracebacks", "pins", "overdue"),
+    *("stats:trimmed", "stats:tasks", "failed-bytes", "tracebacks", "pins", "overdue"),
     *("jobs", "states", "errors", "payloads", "results", *(f"log:{each}" for each in ENDED)),
     *("expiries", "dependencies", "unique", "unique:expiries", "tasks", "owners", "leases"),
     *("lanes", "lanes:by-queue", "lanes:due", "lanes:ready", "lanes:retrying"),

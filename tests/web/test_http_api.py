@@ -218,3 +218,13 @@ def test_an_outage_is_a_503_that_shows_no_password(serve, make_app, server):
     assert str(server.port) in problem(answers[0], 503)
     assert str(server.port) not in problem(answers[2], 503)
     assert not any(re.search("p%40ss|p@ss", answer.text) for answer in answers)
+
+
+def test_a_job_is_run_now_and_says_why_it_has_no_result(app, http):
+    app.task(name="odd")(lambda: object())
+    body = {"task": "odd", "delay": "1h", "retries": 0, "timeout": "1m", "give_up_after": "1h"}
+    path = f"/api/jobs/{http.post('/api/jobs', json=body).json()['id']}"
+    assert http.post(f"{path}/run-now").json()["status"] == "ready"
+    drain(app)
+    job = http.get(path).json()
+    assert job["status"] == "complete" and "cannot be stored" in job["result_error"]

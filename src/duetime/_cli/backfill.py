@@ -1,17 +1,22 @@
 """`duetime backfill`"""
 
+import os
+import shlex
 from collections.abc import Callable
 from itertools import islice
 from typing import Annotated, Any
 
-from typer import Argument, Exit, FileBinaryRead, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from duetime import App, Group, GroupStatus, InvalidInput
 from duetime._cli.group_view import follow, print_group, print_plan, runs_done
 from duetime._cli.options import AsJson, Most, Namespace, Url
 from duetime._cli.output import WORK_FAILED, print_json, print_table, report
+from duetime._model.errors import brief
 from duetime._model.filling import NOTHING_TO_FILL
 from duetime._model.jsonable import parse_json
+from duetime._model.text import printable
+from duetime._store.prefixes import complete_id
 
 cli = Typer(help="Run rules over past windows.", no_args_is_help=True)
 
@@ -29,7 +34,7 @@ Wait = Annotated[bool, Option(help="Show progress until the group stops.")]
 @cli.command()
 def start(
     file: Annotated[
-        FileBinaryRead | None,
+        str | None,
         Argument(metavar="[FILE]", help='JSON: [{"rule_id", "start", "end"}, ...]. - is stdin.'),
     ] = None,
     rules: Rules = None,
@@ -68,6 +73,11 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start a backfill of the rules in FILE, or of each --rule from --start to --end."""
+    if file and file != "-" and not os.path.exists(file):
+        raise InvalidInput(
+            f"There is no file {brief(file)}. For a rule, give "
+            f"--rule {shlex.quote(printable(file))} with --start and --end."
+        )
     if bool(file) == bool(rules) or (file and (start or end or not run_actions)):
         raise InvalidInput("Give either a FILE, or --rule with --start and --end.")
     item = {"start": start, "end": end, "run_actions": run_actions}
@@ -147,7 +157,7 @@ def show(
 ) -> None:
     """Draw each rule's windows, and say what the group waits for."""
     app = App(url, namespace=namespace)
-    group = app.backfills.get(group_id)
+    group = _group(app, group_id)
     if wait:
         _see_through(app, group, wait, as_json)
     else:
@@ -158,7 +168,7 @@ def _changing(verb: str) -> Callable[..., None]:
     def change(
         group_id: GroupId, url: Url = None, namespace: Namespace = None, as_json: AsJson = False
     ) -> None:
-        group = App(url, namespace=namespace).backfills.get(group_id)
+        group = _group(App(url, namespace=namespace), group_id)
         getattr(group, verb)()
         info = group.info()
         report(as_json, info, f"Group {group.id} is {info.status}.")
@@ -172,11 +182,20 @@ cli.command("retry", help="Run the failed entries again, in order, and go on.")(
 cli.command("cancel", help="End a group, and cancel its running runs.")(_changing("cancel"))
 
 
-def _read(file: FileBinaryRead) -> Any:
-    data = file.read(_FILE_BYTES + 1)
+def _group(app: App, id_or_prefix: str) -> Group:
+    return app.backfills.get(app._core.store.run(complete_id("group", id_or_prefix)))
+
+
+def _read(path: str) -> Any:
+    name = "<stdin>" if path == "-" else path
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read(_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"{brief(path)} cannot be read: {error.strerror}.") from None
     if len(data) > _FILE_BYTES:
-        raise InvalidInput(f"{file.name} is over the limit of 64 MiB. Split the request.")
-    return parse_json(data, file.name)
+        raise InvalidInput(f"{name} is over the limit of 64 MiB. Split the request.")
+    return parse_json(data, name)
 
 
 def _see_through(app: App, group: Group, wait: bool, as_json: bool) -> None:

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from duetime import App, InvalidInput, Job, JobFailed, JobStatus
+from duetime import App, DuetimeError, InvalidInput, Job, JobFailed, JobStatus, ServerUnavailable
 from duetime._cli.options import AsJson, Most, Namespace, Url
 from duetime._cli.output import WORK_FAILED, cell, print_fields, print_json, print_table, report
 from duetime._model.jsonable import jsonable, parse_json, preview
 from duetime._model.text import indented
 from duetime._store.enqueue import read_task
+from duetime._store.prefixes import complete_id
 
 cli = Typer(help="Enqueue, inspect, cancel, retry and delete jobs.", no_args_is_help=True)
 
@@ -47,19 +48,26 @@ def enqueue(
     after: Annotated[
         list[str] | None, Option(metavar="JOB_ID", help="Wait for this job. May be repeated.")
     ] = None,
+    retries: Annotated[int | None, Option(metavar="N", help="By default the task's.")] = None,
+    timeout: Annotated[str | None, Option(metavar="DURATION", help="For each attempt.")] = None,
+    give_up_after: Annotated[
+        str | None, Option(metavar="DURATION", help="Start no attempt later than this past due.")
+    ] = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the job, and print its result.")] = False,
     url: Url = None,
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:
     """Enqueue a task by name, and print the job's id."""
+    app = App(url, namespace=namespace)
     given: dict[str, Any] = {
         "delay": delay, "at": at, "queue": queue, "priority": priority, "expires": expires,
-        "key": key, "key_ttl": key_ttl, "replace": replace, "after": after,
+        "key": key, "key_ttl": key_ttl, "replace": replace, "retries": retries,
+        "timeout": timeout, "give_up_after": give_up_after,
+        "after": after and [_job(app, each).id for each in after],
     }  # fmt: skip
     options = {name: value for name, value in given.items() if value is not None}
     arguments = parse_json(args, "--args"), parse_json(kwargs, "--kwargs")
-    app = App(url, namespace=namespace)
     job = app.enqueue(task, *arguments, **options)
     if not wait:
         report(as_json, job.info() if as_json else None, job.id)
@@ -126,12 +134,39 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a job with its arguments, result and errors."""
-    _show(App(url, namespace=namespace).jobs.get(job_id), as_json)
+    _show(_job(App(url, namespace=namespace), job_id), as_json)
+
+
+@cli.command()
+def run_now(
+    job_id: Annotated[str, Argument(metavar="JOB_ID")],
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a scheduled job due now."""
+    job = _job(App(url, namespace=namespace), job_id)
+    has_moved, info = job.run_now(), job.info()
+    outcome = "is due now" if has_moved else f"was not scheduled. It is {info.status}"
+    report(as_json, info, f"Job {job.id} {outcome}.")
+
+
+def _job(app: App, id_or_prefix: str) -> Job[Any]:
+    return app.jobs.get(app._core.store.run(complete_id("job", id_or_prefix)))
+
+
+def _result_of(job: Job[Any]) -> dict[str, Any]:
+    try:
+        return {"result": job.result(0)}
+    except ServerUnavailable:
+        raise
+    except DuetimeError as error:
+        return {"result_error": str(error)}
 
 
 def _show(job: Job[Any], as_json: bool) -> None:
     info = job.info()
-    result = {"result": job.result(0)} if info.status is JobStatus.COMPLETE else {}
+    result = _result_of(job) if info.status is JobStatus.COMPLETE else {}
     if as_json:
         print_json(jsonable(info) | result)
         return
@@ -150,10 +185,11 @@ def _show(job: Job[Any], as_json: bool) -> None:
             + (", stopping" if info.stopping else ""),
             "Progress": progress and " of ".join(f"{n:,}" for n in progress if n is not None),
             "Attempts": info.attempts,
+            "Enqueued": info.enqueued_at,
             "Due": info.due_at,
             "Started": info.started_at,
             "Finished": info.finished_at,
-            "Result": preview(list(result.values()), {}, 2000),
+            "Result": result.get("result_error") or preview(list(result.values()), {}, 2000),
         }
     )
     if info.stack is not None:
@@ -186,7 +222,7 @@ def _changing(verb: str, done: str) -> Callable[..., None]:
             raise InvalidInput("Give either job ids, or filters such as --status failed.")
         app = App(url, namespace=namespace)
         if job_ids:
-            jobs = [app.jobs.get(job_id) for job_id in job_ids]
+            jobs = [_job(app, job_id) for job_id in job_ids]
             count = sum(getattr(job, verb)() is not False for job in jobs)
         else:
             count = getattr(app.jobs, verb)(**filters)

@@ -6,12 +6,27 @@ import pkgutil
 import sys
 
 from duetime._app import App
+from duetime._client.tasks import import_includes
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.names import did_you_mean
+
+_FOR_DJANGO = "For a Django project, run `python manage.py duetime worker`, which sets Django up."
 
 
 def load_app(path: str) -> App:
     """An error inside the user's module is theirs to see, so it passes through."""
+    try:
+        import_includes((app := _find_app(path))._core)
+    except Exception as error:
+        is_djangos = type(error).__module__ == "django.core.exceptions"
+        is_misplaced = isinstance(error, InvalidInput) and os.path.exists("manage.py")
+        if "duetime.django._loaded" in path or not (is_djangos or is_misplaced):
+            raise
+        raise InvalidInput(f"{error} {_FOR_DJANGO}") from None
+    return app
+
+
+def _find_app(path: str) -> App:
     module_name, _, attribute = path.partition(":")
     if not (
         attribute and all(part.isidentifier() or "-" in part for part in module_name.split("."))

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from duetime import DuetimeError
-from duetime._cli import backfill, doctor, jobs, processes, queues, rules, status, web
+from duetime._cli import backfill, doctor, jobs, processes, queues, rules, status, tasks, web
 from duetime._cli.output import BAD_INPUT, WORK_FAILED
 from duetime._worker.supervisor import StartFailed
 
@@ -24,6 +24,7 @@ cli.command()(web.web)
 cli.command()(status.status)
 cli.command()(doctor.doctor)
 cli.add_typer(jobs.cli, name="job")
+cli.add_typer(tasks.cli, name="task")
 cli.add_typer(queues.cli, name="queue")
 cli.add_typer(rules.cli, name="rule")
 cli.add_typer(backfill.cli, name="backfill")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
-from duetime._client.task import Call, make_call
+from duetime._client.call import Call
 from duetime._model.errors import InvalidInput
 from duetime._model.limits import value_text
-from duetime._model.names import check_known, check_name
-from duetime._model.options import JobOptions
-from duetime._model.signature import encode_by_name
+from duetime._model.names import check_name
+from duetime._model.options import JobOptions, check_options
+from duetime._model.payloads import encode_by_name
 from duetime._store.enqueue import JobTemplate, read_task
 from duetime._store.requests import Operation
 from duetime._store.store import Store
@@ -39,8 +39,8 @@ class ByName:
         A limit with `per` is left out. The worker applies it, once it has the typed arguments.
         """
         name, store, defaults = check_name(name, "task"), self._core.store, self._core.defaults
-        if task := self._core.registry.tasks.get(name):
-            return JobTemplate(name, task._settings, None if task._limit_per else task._limit)
+        if task := self._core.registry.by_name.get(name):
+            return JobTemplate(task.name, task._settings, None if task._limit_per else task._limit)
         read_at, template = self._published.get((store, name), (0, None))
         if template and time.monotonic() < read_at + _FRESH_SECONDS:
             return template
@@ -51,6 +51,7 @@ class ByName:
             "queue": declared.queue,
             "priority": declared.priority,
             "expires": declared.expires,
+            "give_up_after": declared.give_up_after,
         }
         limit = None if declared.limit_per else declared.limit
         template = JobTemplate(name, msgspec.structs.replace(defaults, **routing), limit)
@@ -65,9 +66,9 @@ class ByName:
             template.task, () if args is None else args, {} if kwargs is None else kwargs
         )
         if _CALL_FIELDS.issuperset(call):
-            return make_call(self._core, template, payload, "")
+            return Call(self._core, template, payload)
 
-        check_known(call, _CALL_FIELDS | _OPTIONS, "an option of a job")
+        check_options(call, _CALL_FIELDS | _OPTIONS, "job")
         options = {name: value for name, value in call.items() if name not in _CALL_FIELDS}
         settings, limit, value = template.settings.with_job_options(options), template.limit, ""
         if options.get("limit") and (own := settings.limit):
@@ -75,4 +76,4 @@ class ByName:
             if own.per and own.per not in (kwargs or ()):
                 raise InvalidInput(f"limit: by name, give {own.per!r} in kwargs.")
             value = value_text(call["kwargs"][own.per]) if own.per else ""
-        return make_call(self._core, JobTemplate(template.task, settings, limit), payload, value)
+        return Call(self._core, JobTemplate(template.task, settings, limit), payload, value)

@@ -2,11 +2,15 @@
 
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from duetime._model.errors import DuetimeError, InvalidInput, brief
 from duetime._model.instants import to_datetime
+from duetime._model.payloads import Arguments
 from duetime._store.stored import Record
+
+if TYPE_CHECKING:
+    from duetime._client.core import Core
 
 
 class RunningAttempt(Protocol):
@@ -17,9 +21,17 @@ class RunningAttempt(Protocol):
     cancelled: bool
     is_over: bool
     has_overdrawn: bool
+    has_timed_out: bool
+    arguments: Arguments
 
     @property
     def context(self) -> "JobContext": ...
+    @property
+    def core(self) -> "Core": ...
+    @property
+    def task_name(self) -> str: ...
+    @property
+    def secrets(self) -> list[str]: ...
     @property
     def state(self) -> Any: ...
     @property
@@ -28,6 +40,8 @@ class RunningAttempt(Protocol):
     def is_last(self) -> bool: ...
     @property
     def due(self) -> int: ...
+    @property
+    def first_due(self) -> int: ...
     def note_progress(self, progress: tuple[float, ...]) -> None: ...
 
 
@@ -70,7 +84,17 @@ class JobContext:
     @property
     def task(self) -> str:
         """The task's name."""
-        return self._attempt.record.task
+        return self._attempt.task_name
+
+    @property
+    def args(self) -> list[Any]:
+        """The positional arguments that the task is called with."""
+        return list(self._attempt.arguments[0])
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        """The keyword arguments that the task is called with."""
+        return dict(self._attempt.arguments[1])
 
     @property
     def queue(self) -> str:
@@ -91,6 +115,11 @@ class JobContext:
     def due_at(self) -> datetime:
         """When this attempt was due."""
         return to_datetime(self._attempt.due)
+
+    @property
+    def first_due_at(self) -> datetime:
+        """When the first attempt was due. `job.retry()` starts afresh."""
+        return to_datetime(self._attempt.first_due)
 
     @property
     def meta(self) -> dict[str, str]:

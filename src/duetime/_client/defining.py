@@ -1,18 +1,18 @@
 """Definitions of rules that are made or changed at run time."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
 from duetime._client.by_name import ByName
-from duetime._client.task import Task
+from duetime._client.task import AnyTask, Task
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.fidelity import Unfit
 from duetime._model.names import check_name
 from duetime._model.options import Settings
+from duetime._model.payloads import encode_by_name
 from duetime._model.rules import Route, RuleDefinition, ScheduleOptions, define_rule
-from duetime._model.signature import encode_by_name
 from duetime._store.requests import Operation
 
 if TYPE_CHECKING:
@@ -32,7 +32,10 @@ class Definer:
         self, rule_id: str, task: object, params: object, options: Mapping[str, Any]
     ) -> Operation[RuleDefinition]:
         name, packed = self._pack(task, params)
-        settings = task._settings if isinstance(task, Task) else (yield from self._settings(name))
+        is_foreign = isinstance(task, Task) and name not in self._core.registry.by_name
+        settings = (
+            cast(AnyTask, task)._settings if is_foreign else (yield from self._settings(name))
+        )
         on_late = yield from self._late_handler(options.get("on_late"))
         return define_rule(rule_id, name, _routed(settings, options), options, packed, on_late)
 
@@ -80,7 +83,7 @@ class Definer:
 
     def _check_fit(self, name: str, params: bytes) -> None:
         try:
-            if task := self._core.registry.tasks.get(name):
+            if task := self._core.registry.by_name.get(name):
                 task._signature.decode_params(params)
         except Unfit as error:
             raise InvalidInput(

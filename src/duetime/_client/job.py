@@ -1,7 +1,7 @@
 """A handle on one job."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from duetime._client.waiting import wait_for
 from duetime._model.codec import ANY
@@ -9,8 +9,10 @@ from duetime._model.durations import Duration
 from duetime._model.errors import DuetimeError, JobFailed
 from duetime._model.fidelity import Unfit
 from duetime._model.instants import to_datetime
+from duetime._model.payloads import Arguments
 from duetime._model.records import JobError, JobInfo, JobStatus, Progress
-from duetime._model.signature import Arguments, decode_untyped
+from duetime._model.redaction import shown
+from duetime._model.tags import UNSTORED, unwrap
 from duetime._store import jobs
 from duetime._store.requests import Operation
 from duetime._store.stored import Extras, History
@@ -53,7 +55,7 @@ class Job(Generic[R_co]):
         return hash(self.id)
 
     def result(self, timeout: Duration | None = None) -> R_co:
-        """Wait for the job and return its value. Raises `JobFailed` if it ends without one."""
+        """Wait for the job and return its value. Raises `JobFailed` if it does not complete."""
         return self._core.store.run(self._result(timeout))
 
     async def aresult(self, timeout: Duration | None = None) -> R_co:
@@ -84,6 +86,14 @@ class Job(Generic[R_co]):
         """The async twin of `retry`."""
         await self._core.store.arun(jobs.change_job("retry", self.id))
 
+    def run_now(self) -> bool:
+        """Make a scheduled job due now, and return False if it was not scheduled."""
+        return self._core.store.run(jobs.change_job("run_now", self.id))
+
+    async def arun_now(self) -> bool:
+        """The async twin of `run_now`."""
+        return await self._core.store.arun(jobs.change_job("run_now", self.id))
+
     def delete(self) -> None:
         """Remove a job that has ended, before retention does."""
         self._core.store.run(jobs.change_job("delete", self.id))
@@ -112,7 +122,11 @@ class Job(Generic[R_co]):
             if info.finished_at and info.status != JobStatus.COMPLETE:
                 raise JobFailed(info)
             return None  # somebody has retried it meanwhile
-        task = self._core.registry.tasks.get(name)
+        if (reason := unwrap(UNSTORED, state.result)) is not None:
+            if not reason:  # it was dropped on purpose
+                return (cast(R_co, None),)
+            raise DuetimeError(f"Job {self.id} is complete, but {reason.decode()}")
+        task = self._core.registry.by_name.get(name)
         try:
             return ((task._signature.result if task else ANY).decode(state.result),)
         except Unfit as error:
@@ -132,7 +146,7 @@ def describe(core: "Core", job: jobs.StoredJob) -> JobInfo:
     progress = history.progress
     return JobInfo(
         id=job.id,
-        task=record.task,
+        task=task.name if (task := core.registry.by_name.get(record.task)) else job.task,
         queue=record.queue,
         priority=record.priority,
         status=job.status,
@@ -140,6 +154,7 @@ def describe(core: "Core", job: jobs.StoredJob) -> JobInfo:
         args=list(args),
         kwargs=kwargs,
         meta=extras.meta or {},
+        enqueued_at=to_datetime(job.enqueued_at),
         due_at=to_datetime(history.due),
         started_at=None if started is None else to_datetime(started),
         finished_at=None if state.finished is None else to_datetime(state.finished),
@@ -156,15 +171,14 @@ def describe(core: "Core", job: jobs.StoredJob) -> JobInfo:
 
 def _arguments(core: "Core", job: jobs.StoredJob) -> Arguments:
     """Typed where this app knows the task and they still fit it, else as plain data."""
-    record = job.record
+    record, typed = job.record, None
     payload = job.large_payload or record.payload
     if record.extras and record.extras.late_run:
         return [record.extras.late_run.as_shown()], {}
-    if task := core.registry.tasks.get(record.task):
+    if task := core.registry.by_name.get(record.task):
         with suppress(Unfit, ValueError):
-            if record.extras and record.extras.run:
-                return [], task._signature.decode_params(payload)
-            return task._signature.decode(payload)
+            is_run, signature = record.extras and record.extras.run, task._signature
+            typed = ((), signature.decode_params(payload)) if is_run else signature.decode(payload)
     with suppress(ValueError):
-        return decode_untyped(payload)
-    return [], {}  # large arguments that the server has lost
+        return shown(payload, core.registry.hidden_of(record.task, job.hidden), typed)
+    return [], {}  # large arguments that are not at hand

@@ -2,14 +2,19 @@
 
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from msgspec import Raw
+from msgspec.structs import replace
+
 from duetime._client.job import Job, describe
 from duetime._client.listing import Listing
+from duetime._model.codec import pack
 from duetime._model.errors import InvalidInput, NotFound
 from duetime._model.names import check_choice, check_known, check_name
 from duetime._model.records import JobInfo, JobStatus
+from duetime._model.redaction import has_secrets, shown
 from duetime._model.rules import check_rule_id
 from duetime._store import jobs
-from duetime._store.jobs import JobChange
+from duetime._store.jobs import JobChange, StoredJob
 from duetime._store.listing import JobFilter, list_jobs
 from duetime._store.requests import Operation, Page
 
@@ -101,8 +106,21 @@ class Jobs:
         yield from jobs.read_final_state(check_name(job_id, "job_id"))
         return Job(self._core, job_id)
 
+    def _find(self, chosen: JobFilter, cursor: str | None, size: int) -> Operation[Page[StoredJob]]:
+        def keeps(job: StoredJob) -> bool:
+            """The script searches the stored bytes, which have the secrets too."""
+            hidden = self._core.registry.hidden_of(job.record.task, job.hidden)
+            if not (chosen.search and has_secrets(job.record.payload, hidden)):
+                return True
+            masked = replace(job.record, payload=Raw(pack(shown(job.record.payload, hidden))))
+            return chosen.search == job.id or chosen.search.encode() in pack((masked, job.problems))
+
+        if chosen.task and (task := self._core.registry.by_name.get(chosen.task)):
+            chosen = replace(chosen, task=task.name, aliases=task._settings.aliases)
+        return list_jobs(chosen, cursor, size, keeps if chosen.search else lambda _job: True)
+
     def _page(self, chosen: JobFilter, cursor: str | None, size: int) -> Operation[Page[JobInfo]]:
-        page = yield from list_jobs(chosen, cursor, size)
+        page = yield from self._find(chosen, cursor, size)
         infos = []
         for job in page.items:
             try:
@@ -124,7 +142,7 @@ class Jobs:
             )
         changed, cursor = 0, None
         while True:
-            page = yield from list_jobs(chosen, cursor, _CHANGE_BATCH)
+            page = yield from self._find(chosen, cursor, _CHANGE_BATCH)
             changed += yield from jobs.change_jobs(change, [job.id for job in reversed(page.items)])
             if not (cursor := page.cursor):
                 return changed

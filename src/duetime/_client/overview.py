@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from duetime._client.listing import Listing, whole
 from duetime._model.names import check_choice, check_name
 from duetime._model.records import QueueInfo, WorkerInfo
-from duetime._model.stats import Period, Totals
+from duetime._model.stats import Period, TaskTotals, Totals
 from duetime._store.overview import clear_queue, read_queues, read_workers, set_queue_paused
-from duetime._store.stats import RINGS, read_history, read_totals
+from duetime._store.stats import RINGS, read_history, read_tasks, read_totals
 
 if TYPE_CHECKING:
     from duetime._client.core import Core
@@ -81,6 +81,14 @@ class Stats:
     async def atotals(self) -> Totals:
         """The async twin of `totals`."""
         return await self._core.store.arun(read_totals())
+
+    def tasks(self) -> Sequence[TaskTotals]:
+        """Counters and histograms for each task that has run or that a worker declares, by name."""
+        return self._core.store.run(read_tasks())
+
+    async def atasks(self) -> Sequence[TaskTotals]:
+        """The async twin of `tasks`."""
+        return await self._core.store.arun(read_tasks())
 
     def history(self, span: str = "1h") -> Sequence[Period]:
         """The last hour by the minute, or with "1d" the last day by the quarter hour."""

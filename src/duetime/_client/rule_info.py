@@ -9,8 +9,8 @@ from duetime._model.fidelity import Unfit
 from duetime._model.instants import format_span, to_datetime
 from duetime._model.names import did_you_mean
 from duetime._model.records import Health, RecentRun, RuleInfo, RuleStatus
+from duetime._model.redaction import shown
 from duetime._model.rules import cycle_text
-from duetime._model.signature import decode_untyped
 from duetime._model.zones import UnknownZone
 from duetime._store import rules
 from duetime._store.requests import Operation
@@ -41,7 +41,7 @@ def _obstacle(core: "Core", rule: StoredRule) -> str | None:
         return f"it is on a cycle, and cannot run: {cycle_text(state.cycle)}"
     if rule.absent_upstream:
         return f"it runs after {rule.absent_upstream!r}, and there is no such rule"
-    if not (rule.is_task_known or fields.task in core.registry.tasks):
+    if not (rule.is_task_known or fields.task in core.registry.by_name):
         guess = did_you_mean(fields.task, core.registry.tasks)
         return f"no worker has declared its task {fields.task!r}" + (guess and f". {guess[:-1]}")
     return None
@@ -82,7 +82,7 @@ def _reason(core: "Core", rule: StoredRule) -> str | None:
     if rule.state.waits_for:
         return f"it waits for rule {rule.state.waits_for!r}"
     on_late = rule.definition.fields.on_late
-    if on_late and not (rule.is_on_late_known or on_late.task in core.registry.tasks):
+    if on_late and not (rule.is_on_late_known or on_late.task in core.registry.by_name):
         return f"no worker has declared its on_late, {on_late.task!r}"
     return "it has reached its end" if rule.cursor >= rule.definition.fields.last else None
 
@@ -101,10 +101,11 @@ def _duration(millis: int | None) -> timedelta | None:
 def describe(core: "Core", rule: StoredRule) -> RuleInfo:
     fields, state = rule.definition.fields, rule.state
     status = RuleStatus.ACTIVE if rule.is_live else RuleStatus.MANUAL
-    params = decode_untyped(rule.definition.params)[1]
-    if task := core.registry.tasks.get(fields.task):
+    payload, typed = rule.definition.params, None
+    if task := core.registry.by_name.get(fields.task):
         with suppress(Unfit):
-            params = task._signature.decode_params(rule.definition.params)
+            typed = (), task._signature.decode_params(payload)
+    params = shown(payload, core.registry.hidden_of(fields.task, rule.hidden), typed)[1]
     try:
         reason, next_run_at = _reason(core, rule), _next_run_at(rule)
     except UnknownZone:

@@ -4,15 +4,17 @@ Binding a call makes its "create" span, whose context travels in the job's `meta
 "send" span, and each attempt a "process" span in the same trace.
 """
 
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from opentelemetry import propagate, trace
+from opentelemetry import context, propagate, trace
 from opentelemetry.trace import Link, SpanKind, Status, StatusCode
 
 from duetime._client.context import JobContext
 from duetime._model.control import snooze_in
+from duetime._model.redaction import hide
 from duetime._store.requests import Operation
 
 T = TypeVar("T")
@@ -33,10 +35,24 @@ def _attributes(
     return {name: value for name, value in attributes.items() if value}
 
 
-def _mark_failed(span: trace.Span, error: BaseException) -> None:
+def _mark_failed(span: trace.Span, error: BaseException, secrets: Sequence[str] = ()) -> None:
     span.set_attribute("error.type", type(error).__qualname__)
     span.set_status(Status(StatusCode.ERROR))
-    span.record_exception(error)
+    hidden = secrets and {
+        "exception.message": hide(str(error), secrets),
+        "exception.stacktrace": hide("".join(traceback.format_exception(error)), secrets),
+    }
+    span.record_exception(error, hidden or None)
+
+
+@contextmanager
+def _attached(creation: context.Context) -> Iterator[None]:
+    """A span takes only its parent from a context, and leaves the baggage behind."""
+    token = context.attach(creation)
+    try:
+        yield
+    finally:
+        context.detach(token)
 
 
 class Tracing:
@@ -90,18 +106,27 @@ class Tracing:
             "messaging.message.id": job.job_id,
             "duetime.attempt": job.attempt,
         }
-        with self._tracer.start_as_current_span(
-            f"process {queue}",
-            creation,
-            SpanKind.CONSUMER,
-            _attributes("process", queue, job.task) | attributes,
-            [Link(creator)] if creator.is_valid else [],
-            record_exception=False,
-            set_status_on_exception=False,
-        ) as span:
+        with (
+            _attached(creation),
+            self._tracer.start_as_current_span(
+                f"process {queue}",
+                creation,
+                SpanKind.CONSUMER,
+                _attributes("process", queue, job.task) | attributes,
+                [Link(creator)] if creator.is_valid else [],
+                record_exception=False,
+                set_status_on_exception=False,
+            ) as span,
+        ):
+            attempt, failure = job._attempt, None
             try:
                 yield
             except BaseException as error:
-                if not snooze_in(error):
-                    _mark_failed(span, error)
+                failure = None if snooze_in(error) else error
                 raise
+            finally:
+                if attempt.has_timed_out:  # however the task has ended after that
+                    frames = failure.__traceback__ if failure else None
+                    failure = TimeoutError("the attempt timed out").with_traceback(frames)
+                if failure:
+                    _mark_failed(span, failure, attempt.secrets)

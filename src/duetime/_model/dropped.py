@@ -6,19 +6,11 @@ from typing import Any
 
 import msgspec
 
-from duetime._model.pydantic_models import UNSET, dump_model, is_model
+from duetime._model.pydantic_models import fields_of, is_model
 
 _MODULES_WITHOUT_RECORDS = {
-    *(
-        "builtins",
-        "collections",
-        "collections.abc",
-        "datetime",
-        "decimal",
-        "types",
-        "typing",
-        "uuid",
-    )
+    *("builtins", "collections", "collections.abc", "datetime"),
+    *("decimal", "types", "typing", "uuid"),
 }
 
 
@@ -35,7 +27,7 @@ def dropped_field(data: Any, value: Any, is_dumped: bool) -> str | None:
     Unless it `is_dumped` from a model, a pydantic model's own settings say what it ignores.
     """
     if is_model(type(value)):
-        value = dump_model(value) if is_dumped else None
+        value = fields_of(value) if is_dumped else None
     pairs: list[tuple[Any, Any]] = []
     if isinstance(data, list) and isinstance(value, set | frozenset):
         # It has lost its order, so each item is held against a member of each type.
@@ -55,7 +47,6 @@ def dropped_field(data: Any, value: Any, is_dumped: bool) -> str | None:
     elif isinstance(data, list) and isinstance(value, list | tuple):
         pairs = list(zip(data, value, strict=False))
     elif isinstance(data, dict) and (fields := _fields_of(value, data)) is not None:
-        data.pop(UNSET, None)
         if missing := [name for name in data if name not in fields]:
             return str(missing[0])
         pairs = [(part, fields[name]) for name, part in data.items()]
@@ -69,7 +60,8 @@ def _fields_of(value: Any, data: dict[Any, Any]) -> dict[Any, Any] | None:
     """By the names under which they travel."""
     if isinstance(value, dict):
         # Keys that are no text may have been rebuilt as another type, and keep their order.
-        is_rebuilt = len(value) == len(data) and not all(type(key) is str for key in value)
+        keys = [*value, *data]
+        is_rebuilt = len(value) == len(data) and not all(type(key) is str for key in keys)
         return dict(zip(data, value.values(), strict=True)) if is_rebuilt else value
     if isinstance(value, msgspec.Struct):
         fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)

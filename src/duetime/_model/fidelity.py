@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from duetime._model.errors import brief
+from duetime._model.plain import as_plain
 
 DEEPEST = 100
 ATOMS = frozenset({int, str, bool, bytes, float, type(None)})
@@ -25,14 +26,9 @@ class Comparison:
         self.lost_offset = False
 
     def check(self, sent: Any, arrived: Any, depth: int = 0) -> None:
-        kind = type(sent)
-        if kind is not type(arrived) and (kind, type(arrived)) not in _SERVES_FOR:
-            other = type(arrived).__name__
-            raise Unfit(
-                f"the {kind.__name__} {brief(sent)} would arrive as {other}; "
-                f"pass it as {other}, or annotate it with its exact type"
-            )
-        if kind is Decimal:
+        if type(sent) is not type(arrived):
+            sent = _standing_for(sent, arrived)
+        if (kind := type(sent)) is Decimal:
             is_same = str(sent) == str(arrived)
         elif kind in ATOMS:
             is_same = sent == arrived or repr(sent) == repr(arrived)  # NaN is not equal to itself
@@ -68,6 +64,24 @@ class Comparison:
 
 
 _SERVES_FOR = {(int, float), (tuple, list)}
+
+
+def _standing_for(sent: Any, arrived: Any) -> Any:
+    """An instance of a subclass may arrive as its base, unless that loses something."""
+    plain, name, other = as_plain(sent), type(sent).__name__, type(arrived).__name__
+    if isinstance(plain, type(arrived)) or (type(plain), type(arrived)) in _SERVES_FOR:
+        if is_record(plain) and len(parts_of(plain) or ()) != len(parts_of(arrived) or ()):
+            raise Unfit(f"the {name} would lose the fields that {other} lacks; annotate it as such")
+        return plain
+    raise Unfit(
+        f"the {name} {brief(sent)} would arrive as {other}; "
+        f"pass it as {other}, or annotate it with its exact type"
+    )
+
+
+def is_record(value: Any) -> bool:
+    is_model = hasattr(value, "__pydantic_fields_set__")
+    return is_model or isinstance(value, msgspec.Struct) or dataclasses.is_dataclass(value)
 
 
 def parts_of(value: Any) -> Collection[Any] | None:

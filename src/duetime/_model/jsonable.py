@@ -11,7 +11,9 @@ import msgspec
 
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.instants import format_instant
+from duetime._model.pydantic_models import is_secret
 from duetime._model.records import Progress
+from duetime._model.tags import MASK
 
 
 def jsonable(value: Any) -> Any:
@@ -38,6 +40,8 @@ def jsonable(value: Any) -> Any:
         return {
             each.name: jsonable(getattr(value, each.name)) for each in dataclasses.fields(value)
         }
+    if is_secret(type(value)):
+        return MASK
     if hasattr(value, "model_dump"):
         return jsonable(value.model_dump())
     return jsonable(msgspec.to_builtins(value, enc_hook=str))

@@ -5,11 +5,12 @@ import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from duetime._model.durations import duration_millis
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.names import check_integer, check_name
+from duetime._model.plain import as_plain
 from duetime._model.text import printable
 
 _RATE = re.compile(r" *(\d{1,9}) */ *(\S.{0,30})")
@@ -60,6 +61,13 @@ class Limit:
         return StoredLimit(f"name:{self.name}" if self.name else own, "", *self._numbers)
 
 
+def is_in_place(given: StoredLimit | None, own: StoredLimit) -> bool:
+    """Whether a job's limit serves for its task's own. One under another of its names does not."""
+    if given is None:
+        return False
+    return given.name == own.name or not all(e.name.startswith("task:") for e in (given, own))
+
+
 def _parse_rate(rate: object) -> tuple[int, int]:
     found = _RATE.fullmatch(rate) if isinstance(rate, str) else None
     if found and int(found[1]):
@@ -70,9 +78,10 @@ def _parse_rate(rate: object) -> tuple[int, int]:
     raise InvalidInput(f'rate: give starts per time, as in "100/s" or "5/10m", not {brief(rate)}.')
 
 
-def value_text(value: object) -> str:
+def value_text(value: Any) -> str:
     """What tells one value of `per` from another."""
-    if isinstance(value, enum.Enum):
-        value = value.value
-    text = printable(str(value))
-    return text if len(text) <= _LONGEST_VALUE else hashlib.sha256(text.encode()).hexdigest()
+    if is_secret := hasattr(value, "get_secret_value"):
+        value = value.get_secret_value()
+    text = printable(str(value.value if isinstance(value, enum.Enum) else as_plain(value)))
+    is_kept = len(text) <= _LONGEST_VALUE and not is_secret
+    return text if is_kept else hashlib.sha256(text.encode()).hexdigest()

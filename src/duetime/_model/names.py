@@ -21,6 +21,14 @@ def check_name(value: object, name: str) -> str:
     )
 
 
+def check_names(value: object, name: str, most: int = 100) -> tuple[str, ...]:
+    """One name stands for a list of it."""
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or len(names) > most:
+        raise InvalidInput(f"{name}: give a list of up to {most:,} names, not {brief(value)}.")
+    return tuple(dict.fromkeys(check_name(each, name) for each in names))
+
+
 def check_namespace(value: object) -> str:
     if isinstance(value, str) and _NAMESPACE.fullmatch(value):
         return value

@@ -1,7 +1,7 @@
 """The options of apps, tasks and single jobs, checked once where they are given."""
 
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
@@ -9,11 +9,12 @@ from uuid import UUID
 
 import msgspec
 
+from duetime._model.callbacks import check_callback
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.instants import Instant, instant_millis
 from duetime._model.limits import Limit
-from duetime._model.names import check_flag, check_integer, check_known, check_name
+from duetime._model.names import check_flag, check_integer, check_known, check_name, check_names
 
 Due: TypeAlias = tuple[Literal["d", "a"], int]  # a delay or an instant, in ms
 ErrorTypes: TypeAlias = type[BaseException] | tuple[type[BaseException], ...]
@@ -58,15 +59,20 @@ class _SharedOptions(TypedDict, total=False):
     priority: int
     expires: Duration | None
     limit: Limit | None
+    retries: int
+    timeout: Duration | None
+    give_up_after: Duration | None
 
 
 class TaskOptions(_SharedOptions, total=False):
-    retries: int
     retry_on: ErrorTypes
     backoff: Duration | Callable[[int], Duration]
-    timeout: Duration | None
     process: bool
     on_failure: _Named | str | None
+    store_result: bool
+    redact: Sequence[str]
+    supplied: Sequence[str]
+    aliases: Sequence[str]
 
 
 class JobOptions(_SharedOptions, total=False):
@@ -80,6 +86,32 @@ class JobOptions(_SharedOptions, total=False):
 
 
 _ONLY_OF_TASKS = TaskOptions.__optional_keys__ - JobOptions.__optional_keys__
+_FIELDS_OF_ONE_JOB = {
+    "retries": "own_retries",
+    "timeout": "own_timeout",
+    "give_up_after": "give_up_after",
+}
+_FOR_CELERYS = {
+    "acks_late": "leave it out: that always holds",
+    "autoretry_for": "use retry_on",
+    "bind": "leave it out, drop `self`, and use current()",
+    "countdown": "use delay",
+    "default_retry_delay": "use backoff",
+    "eta": "use at",
+    "ignore_result": "use store_result=False",
+    "max_retries": "use retries",
+    "rate_limit": "use limit=Limit(rate=...)",
+    "retry_backoff": "use backoff, or leave it out: by default the waits double",
+    "soft_time_limit": "use timeout",
+    "time_limit": "use timeout",
+}
+
+
+def check_options(options: Iterable[str], known: Collection[str], kind: str) -> None:
+    for name in options:
+        if name not in known and name in _FOR_CELERYS:
+            raise InvalidInput(f"{name!r} is an option of Celery. Here, {_FOR_CELERYS[name]}.")
+    check_known(options, known, f"an option of a {kind}")
 
 
 def default_backoff(failures: int) -> int:
@@ -91,7 +123,11 @@ def default_backoff(failures: int) -> int:
 
 
 class Settings(msgspec.Struct, frozen=True):
-    """Checked options. Durations are in ms."""
+    """Checked options. Durations are in ms.
+
+    `own_retries` and `own_timeout` are those of one job. There, and in `give_up_after`, a duration
+    of 0 lifts the task's.
+    """
 
     queue: str = "default"
     priority: int = 0
@@ -110,18 +146,30 @@ class Settings(msgspec.Struct, frozen=True):
     retries: int = 3
     retry_on: ErrorTypes = BaseException
     backoff: Callable[[int], int] | None = None
+    own_retries: int | None = None
+    own_timeout: int | None = None
+    give_up_after: int | None = None
+    store_result: bool = True
+    redact: tuple[str, ...] = ()
+    supplied: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
 
     def with_task_options(self, options: Mapping[str, Any]) -> "Settings":
-        check_known(options, TaskOptions.__optional_keys__, "an option of a task")
-        return msgspec.structs.replace(self, **_checked(options))
+        check_options(options, TaskOptions.__optional_keys__, "task")
+        changes = _checked(options)
+        changes["redact"] = (*self.redact, *changes.get("redact", ()))  # a default is never lifted
+        return msgspec.structs.replace(self, **changes)
 
     def with_job_options(self, options: Mapping[str, Any]) -> "Settings":
         if misplaced := _ONLY_OF_TASKS.intersection(options):
             raise InvalidInput(
                 f"{min(misplaced)!r} is not an option of a job. Give it to @app.task."
             )
-        check_known(options, JobOptions.__optional_keys__, "an option of a job")
+        check_options(options, JobOptions.__optional_keys__, "job")
         changes = _checked(options)
+        for name, field in _FIELDS_OF_ONE_JOB.items():
+            if name in changes:
+                changes[field] = changes.pop(name) or 0
         if "delay" in options or "at" in options:
             changes["due"] = parse_due(options.get("delay"), options.get("at"))
         if "limit" in changes:
@@ -152,12 +200,13 @@ def _check_retry_on(value: Any) -> ErrorTypes:
 
 def _check_backoff(value: object) -> Callable[[int], int]:
     if callable(value):
-        return lambda attempt: duration_millis(value(attempt), "backoff", None)
+        function = check_callback(value, "backoff", "the attempt's number")
+        return lambda attempt: duration_millis(function(attempt), "backoff", None)
     millis = duration_millis(value, "backoff")
     return lambda _attempt: millis
 
 
-def _check_meta(value: object) -> dict[str, str] | None:
+def check_meta(value: object) -> dict[str, str] | None:
     try:
         meta = msgspec.convert(value, dict[str, str] | None)
         size = len(msgspec.msgpack.encode(meta))
@@ -196,6 +245,12 @@ def _check_after(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(ids))
 
 
+def _check_handler(value: object) -> str:
+    if callable(value) and not hasattr(value, "name"):
+        raise InvalidInput(f"on_failure: give a task, not {brief(value)}. Declare it as one.")
+    return check_name(getattr(value, "name", value), "on_failure")
+
+
 def _optional(check: Callable[[Any], object]) -> Callable[[Any], object]:
     return lambda value: None if value is None else check(value)
 
@@ -206,16 +261,21 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     "expires": _optional(lambda value: duration_millis(value, "expires", 1)),
     "timeout": _optional(lambda value: duration_millis(value, "timeout", 1)),
     "process": lambda value: check_flag(value, "process"),
-    "on_failure": _optional(lambda value: check_name(getattr(value, "name", value), "on_failure")),
+    "on_failure": _optional(_check_handler),
     "limit": _check_limit,
     "after": _check_after,
     "key": _optional(check_key),
     "key_ttl": _optional(lambda value: duration_millis(value, "key_ttl")),
     "replace": lambda value: check_flag(value, "replace"),
-    "meta": _check_meta,
+    "meta": check_meta,
     "retries": lambda value: check_integer(value, "retries", 0, 10**9),
     "retry_on": _check_retry_on,
     "backoff": _check_backoff,
+    "give_up_after": _optional(lambda value: duration_millis(value, "give_up_after", 1)),
+    "store_result": lambda value: check_flag(value, "store_result"),
+    "redact": lambda value: check_names(value, "redact"),
+    "supplied": lambda value: check_names(value, "supplied"),
+    "aliases": lambda value: check_names(value, "aliases"),
 }
 
 

@@ -54,6 +54,7 @@ class JobInfo:
     args: list[Any]
     kwargs: dict[str, Any]
     meta: dict[str, str]
+    enqueued_at: datetime
     due_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -69,7 +70,7 @@ class JobInfo:
 
 @dataclass(frozen=True, slots=True)
 class QueueInfo:
-    """A queue's unfinished jobs. `lateness` is how long its oldest ready job has waited."""
+    """A queue's unfinished jobs. `lateness` is how long a job has waited for a worker."""
 
     name: str
     paused: bool

@@ -1,130 +1,63 @@
-"""A function's arguments and result, on their way between the caller and the worker.
-
-Arguments travel as one array: the keyword arguments or nil, then the positional ones. In a call by
-name, which nobody has checked against the function, the first is wrapped in an array.
-"""
+"""A function's arguments and result, on their way between the caller and the worker."""
 
 import inspect
 import typing
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-import msgspec
-from msgspec import Raw
-
-from duetime._model.codec import (
-    ANY,
-    LARGEST,
-    Codec,
-    check_size,
-    decode_other,
-    encode_unchecked,
-    pack,
-)
+from duetime._model.annotations import parts_of_annotation, resolve, signature_of
+from duetime._model.codec import ANY, LARGEST, Codec, decoder_of, pack
 from duetime._model.dropped import dropped_field, may_drop_fields
 from duetime._model.errors import InvalidInput, brief
-from duetime._model.fidelity import ATOMS, DEEPEST, Comparison, Unfit
+from duetime._model.fidelity import ATOMS, Unfit
 from duetime._model.options import JobOptions
+from duetime._model.payloads import (
+    NO_ARGUMENTS,
+    Arguments,
+    Place,
+    as_arguments,
+    by_place,
+    join,
+    split,
+)
+from duetime._model.pydantic_models import is_secret
 from duetime._model.records import Run
+from duetime._model.redaction import Hidden
+from duetime._model.tags import REDACTED, Data, wrap
 
-Arguments: TypeAlias = tuple[Sequence[Any], dict[str, Any]]
-_Plan: TypeAlias = list[tuple[str, Codec]]
+_Plan: TypeAlias = dict[Place, tuple[str, Codec]]  # the parameter that each argument goes to
 
-_split = msgspec.msgpack.Decoder(list[Raw]).decode
-_split_keywords = msgspec.msgpack.Decoder(
-    dict[str, Raw] | tuple[dict[str, Raw] | None] | None
-).decode
-NO_ARGUMENTS = pack([None])
 _Kind = inspect.Parameter
-
-
-def _join(values: list[Raw], keywords: Mapping[str, object], is_by_name: bool = False) -> bytes:
-    """`values` are the positional arguments, then one for each of `keywords`."""
-    count = len(values) - len(keywords)
-    named = dict(zip(keywords, values[count:], strict=True)) or None
-    return check_size(encode_unchecked([[named] if is_by_name else named, *values[:count]]))
-
-
-def is_by_name(payload: bytes | Raw) -> bool:
-    return isinstance(_split_keywords(_split(payload)[0]), tuple)
-
-
-def _parts(payload: bytes | Raw) -> tuple[list[Raw], dict[str, Raw]]:
-    first, *positional = _split(payload)
-    named = _split_keywords(first)
-    return positional, (named[0] if isinstance(named, tuple) else named) or {}
-
-
-def _each(convert: Callable[[Codec, Any], Any], plan: _Plan, values: Iterable[object]) -> list[Any]:
-    converted = []
-    for (name, codec), value in zip(plan, values, strict=True):
-        try:
-            converted.append(convert(codec, value))
-        except Unfit as error:
-            raise Unfit(f"argument {brief(name)}: {error}") from error.__cause__
-    return converted
-
-
-def _encode(codec: Codec, value: object) -> Raw:
-    return Raw(codec.encode(value))
-
-
-def _encode_loosely(codec: Codec, value: object) -> Raw:
-    data = check_size(encode_unchecked(value))
-    arrived = codec.decode(data)
-    Comparison().check(arrived, arrived)  # holds it to the limit on nesting
-    return Raw(data)
-
-
-def _unnamed_plan(count: int, keywords: tuple[str, ...]) -> _Plan:
-    return [(name, ANY) for name in (*map(str, range(count)), *keywords)]
-
-
-def _decode(
-    payload: bytes | Raw, plan_for: Callable[[int, tuple[str, ...]], _Plan]
-) -> tuple[list[Any], dict[str, Any]]:
-    positional, named = _parts(payload)
-    count = len(positional)
-    values = _each(Codec.decode, plan_for(count, tuple(named)), [*positional, *named.values()])
-    return values[:count], dict(zip(named, values[count:], strict=True))
-
-
-def encode_by_name(task: str, args: Sequence[object], kwargs: Mapping[str, object]) -> bytes:
-    """For a task whose function is elsewhere: the worker does the checking."""
-    if not isinstance(args, list | tuple):
-        raise InvalidInput(f"args: give a list, not {brief(args)}.")
-    if kwargs != {} and not (
-        isinstance(kwargs, Mapping) and all(type(name) is str for name in kwargs)
-    ):
-        raise InvalidInput(f"kwargs: give a dict with text keys, not {brief(kwargs)}.")
-    try:
-        if len(payload := pack(((kwargs or None,), *args))) <= DEEPEST:  # too short to be too deep
-            return payload
-    except Exception:
-        pass  # the careful way below names the argument
-    try:
-        plan = _unnamed_plan(len(args), tuple(kwargs))
-        return _join(_each(_encode_loosely, plan, [*args, *kwargs.values()]), kwargs, True)
-    except Unfit as error:
-        raise InvalidInput(f"{task}: {error}") from error.__cause__
-
-
-def decode_untyped(payload: bytes | Raw) -> tuple[list[Any], dict[str, Any]]:
-    return _decode(payload, _unnamed_plan)
+_GATHERING = (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
 
 
 class Signature:
-    """Annotations are resolved on first use, when the names they refer to exist."""
+    """What callers pass, which leaves out the `supplied` parameters.
 
-    def __init__(self, function: Callable[..., Any], task: str) -> None:
-        self._function = function
-        self._task = task
-        self.parameters = inspect.signature(function)
+    Annotations are resolved on first use, when the names that they refer to exist. A signature
+    that `is_early` is for checks while the function's module is being imported.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        task: str,
+        supplied: Collection[str] = (),
+        redacted: Collection[str] = (),
+        is_early: bool = False,
+    ) -> None:
+        self._function, self._task, self._is_early = function, task, is_early
+        self._supplied, self._redacted = supplied, redacted
+        whole = signature_of(function)
+        passed = [each for each in whole.parameters.values() if each.name not in supplied]
+        self.parameters = whole.replace(parameters=passed)
         self._plan = lru_cache(maxsize=64)(self._make_plan)
         # Types of positional arguments that have passed, and would with any value.
         self._safe_calls: set[tuple[type, ...]] = set()
+
+    def early(self) -> "Signature":
+        return Signature(self._function, self._task, self._supplied, self._redacted, True)
 
     def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
         kinds = tuple(map(type, args))
@@ -136,75 +69,124 @@ class Signature:
                 pass  # the careful way below names the parameter
         try:
             plan = self._plan(len(args), tuple(kwargs))
-            payload = _join(_each(_encode, plan, [*args, *kwargs.values()]), kwargs)
+            payload = self._encode(plan, by_place(args, kwargs))
         except Unfit as error:
             raise InvalidInput(f"{self._task}: {error}") from error.__cause__
-        is_safe = all(
-            kind in codec.safe_types for kind, (_, codec) in zip(kinds, plan, strict=False)
+        is_safe = not kwargs and all(
+            kind in codec.safe_types and name not in self._redacted
+            for kind, (name, codec) in zip(kinds, plan.values(), strict=True)
         )
-        if is_safe and not kwargs and len(self._safe_calls) < 64:
+        if is_safe and len(self._safe_calls) < 64:
             self._safe_calls.add(kinds)
         return payload
 
-    def decode(self, payload: bytes | Raw) -> Arguments:
+    def decode(self, payload: Data) -> Arguments:
         """Raises `Unfit` if the arguments no longer suit the function."""
         try:
             return self._decode_positional(payload)[1:], {}
         except Exception:
-            return _decode(payload, self._plan)
-
-    @cached_property
-    def may_drop_fields(self) -> bool:
-        return any(may_drop_fields(codec.annotation) for codec in self._codecs.values())
-
-    def check_none_dropped(self, payload: bytes | Raw, arguments: Arguments) -> None:
-        """Raises `Unfit` if the payload has a field that these, its arguments, lack."""
-        (positional, named), is_dumped = _parts(payload), not is_by_name(payload)
-        pairs = [
-            *zip(positional, arguments[0], strict=False),
-            *zip(named.values(), map(arguments[1].get, named), strict=True),
-        ]
-        for data, value in pairs:
-            try:
-                plain = None if type(value) in ATOMS else ANY.decode(data)
-            except Unfit:  # a record is the key of a dict, which plain data cannot say
-                continue
-            if name := dropped_field(plain, value, is_dumped):
-                raise Unfit(f"{self._task} would lose the field {brief(name)} of an argument")
+            return self._decode(payload, self._plan)
 
     def encode_params(self, params: Mapping[str, Any]) -> bytes:
         """For a rule, whose function takes its `Run` first unless it needs none."""
         try:
-            plan = self._params_plan(0, tuple(params))
-            return _join(_each(_encode, plan, params.values()), params)
+            return self._encode(self._params_plan(0, tuple(params)), by_place((), params))
         except Unfit as error:
             raise InvalidInput(
                 f"{self._task}: a rule takes a Run, then its params by name: {error}"
             ) from error.__cause__
 
-    def decode_params(self, payload: bytes | Raw) -> dict[str, Any]:
-        if len(payload) == len(NO_ARGUMENTS) and self._params_plan(0, ()) == []:
+    def decode_params(self, payload: Data) -> dict[str, Any]:
+        if len(payload) == len(NO_ARGUMENTS) and self._params_plan(0, ()) == {}:
             return {}
-        return _decode(payload, self._params_plan)[1]
+        return self._decode(payload, self._params_plan)[1]
+
+    @cached_property
+    def may_drop_fields(self) -> bool:
+        return any(may_drop_fields(codec.annotation) for codec in self._codecs.values())
+
+    def check_none_dropped(self, payload: Data, arguments: Arguments) -> None:
+        """Raises `Unfit` if the payload has a field that these, its arguments, lack."""
+        (parts, is_by_name), values = split(payload), by_place(*arguments)
+        for place, data in parts.items():
+            try:
+                plain = None if type(values[place]) in ATOMS else ANY.decode(data)
+            except Unfit:  # a record is the key of a dict, which plain data cannot say
+                continue
+            if name := dropped_field(plain, values[place], not is_by_name):
+                raise Unfit(f"{self._task} would lose the field {brief(name)} of an argument")
 
     def takes_run(self, params: Collection[str]) -> bool:
         first = self._run_parameter
         return bool(first and first not in params)
 
-    def check_has(self, name: str, option: str) -> None:
+    def has(self, name: str) -> bool:
         named = self.parameters.parameters
-        if name not in named or named[name].kind in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD):
-            raise InvalidInput(f"{option}: {self._task} has no parameter {name!r}.")
+        return name in named and named[name].kind not in _GATHERING
+
+    def takes_keyword(self, name: str) -> bool:
+        kinds = [each.kind for each in self.parameters.parameters.values()]
+        is_gathered = _Kind.VAR_KEYWORD in kinds and name not in self.parameters.parameters
+        return self.has(name) or is_gathered
 
     def value_of(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What a call that fits gives this parameter."""
-        place, parameter = self._places[name], self.parameters.parameters[name]
+        place, parameter = self._positions[name], self.parameters.parameters[name]
         if place < len(args) and parameter.kind is not _Kind.KEYWORD_ONLY:
             return args[place]
         return kwargs.get(name, parameter.default)
 
     @cached_property
-    def _places(self) -> dict[str, int]:
+    def hidden(self) -> Hidden:
+        with_secrets = [
+            name
+            for name, codec in self._codecs.items()
+            if any(map(is_secret, parts_of_annotation(codec.annotation, into_models=True)))
+        ]
+        return Hidden(self._places_of(self._redacted), self._places_of(with_secrets))
+
+    @cached_property
+    def result(self) -> Codec:
+        return self._codec(self.parameters.return_annotation)
+
+    def _encode(self, plan: _Plan, values: Mapping[Place, Any]) -> bytes:
+        parts = {}
+        for place, (name, codec) in plan.items():
+            try:
+                data = codec.encode(values[place])
+            except Unfit as error:
+                raise self._unfit(name, error) from None
+            parts[place] = wrap(REDACTED, data) if name in self._redacted else data
+        return join(parts)
+
+    def _decode(
+        self, payload: Data, plan_for: Callable[[int, tuple[str, ...]], _Plan]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        (parts, is_by_name), values = split(payload), {}
+        positional, named = as_arguments(parts)
+        for place, (name, codec) in plan_for(len(positional), tuple(named)).items():
+            try:
+                if is_by_name and codec.unread:  # a date from JSON would arrive as text
+                    raise Unfit(f"its annotation cannot be read at run time: {codec.unread}")
+                values[place] = codec.decode(parts[place])
+            except Unfit as error:
+                raise self._unfit(name, error) from None
+        return as_arguments(values)
+
+    def _unfit(self, name: str, error: Unfit) -> Unfit:
+        cause = str(error)
+        if name in self._redacted or name in self.hidden.with_secrets:  # it may quote the value
+            kind = self._codecs.get(name, ANY).annotation
+            cause = f"it is no {inspect.formatannotation(kind)}, or cannot travel as data"
+        return Unfit(f"argument {brief(name)}: {cause}")
+
+    def _places_of(self, names: Collection[str]) -> list[Place]:
+        named = self.parameters.parameters
+        by_position = (n for n in names if self.has(n) and named[n].kind is not _Kind.KEYWORD_ONLY)
+        return [*sorted(names), *sorted(self._positions[name] for name in by_position)]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.parameters.parameters)}
 
     @cached_property
@@ -221,24 +203,20 @@ class Signature:
         return first.name if is_for_run else None
 
     def _params_plan(self, _count: int, keywords: tuple[str, ...]) -> _Plan:
-        count = int(self.takes_run(keywords))
-        return self._plan(count, keywords)[count:]
+        plan = self._plan(int(self.takes_run(keywords)), keywords)
+        return {keyword: plan[keyword] for keyword in keywords}
 
     @cached_property
-    def result(self) -> Codec:
-        return self._codec(self.parameters.return_annotation)
-
-    @cached_property
-    def _decode_positional(self) -> Callable[[bytes | Raw], tuple[Any, ...]]:
+    def _decode_positional(self) -> Callable[[Data], tuple[Any, ...]]:
         """One call that decodes the commonest shape: every parameter, given by position."""
         try:
-            plan = self._plan(len(self.parameters.parameters), ())
-            shape = tuple.__class_getitem__(
-                (tuple[None] | None, *(codec.annotation for _, codec in plan))
-            )
-            return msgspec.msgpack.Decoder(shape, dec_hook=decode_other).decode
-        except (Unfit, TypeError, NameError):
-            return msgspec.msgpack.Decoder(tuple[()]).decode  # matches no payload
+            codecs = [codec for _, codec in self._plan(len(self._codecs), ()).values()]
+            if all(codec.is_msgspecs for codec in codecs):
+                shape = (tuple[None] | None, *(codec.annotation for codec in codecs))
+                return decoder_of(tuple.__class_getitem__(shape))
+        except Unfit:
+            pass
+        return decoder_of(tuple[()])  # matches no payload
 
     @cached_property
     def _codecs(self) -> dict[str, Codec]:
@@ -248,28 +226,41 @@ class Signature:
     def _codec(self, annotation: Any) -> Codec:
         if annotation is inspect.Signature.empty:
             return ANY
-        holder = SimpleNamespace(__annotations__={"value": annotation})
-        scope = getattr(inspect.unwrap(self._function), "__globals__", {})
         try:
-            return Codec(typing.get_type_hints(holder, scope, include_extras=True)["value"])
-        except (NameError, AttributeError, TypeError, SyntaxError) as error:
-            return Codec(note=f" (its annotation cannot be read at run time: {error})")
+            resolved = resolve(annotation, self._function, may_import=not self._is_early)
+        except Exception as error:  # an import may raise anything
+            return Codec(unread=str(error))
+        return Codec(resolved)
 
     def _make_plan(self, count: int, keywords: tuple[str, ...]) -> _Plan:
-        """The parameter that each value of a call of this shape goes to."""
-        places = {name: count + at for at, name in enumerate(keywords)}
         try:
-            bound = self.parameters.bind(*range(count), **places)
+            bound = self.parameters.bind(*range(count), **{name: name for name in keywords})
         except TypeError as error:
-            options = JobOptions.__optional_keys__ & {*keywords} - {*self.parameters.parameters}
-            advice = f". Options go first: .using({min(options)}=...)" if options else ""
-            raise Unfit(f"{error}; it takes {self.parameters}{advice}") from None
-        plan: dict[int, tuple[str, Codec]] = {}
+            advice = self._advice(str(error), keywords)
+            raise Unfit(f"{error}; it takes {self._described()}{advice}") from None
+        plan: _Plan = {}
         for name, given in bound.arguments.items():
             kind, codec = self.parameters.parameters[name].kind, self._codecs[name]
             if kind is _Kind.VAR_KEYWORD:
-                plan |= {place: (keyword, codec) for keyword, place in given.items()}
+                plan |= {keyword: (keyword, codec) for keyword in given}
             else:
-                taken = given if kind is _Kind.VAR_POSITIONAL else [given]
-                plan |= dict.fromkeys(taken, (name, codec))
-        return [plan[place] for place in range(len(plan))]
+                plan |= dict.fromkeys(given if kind in _GATHERING else [given], (name, codec))
+        return {place: plan[place] for place in by_place(range(count), dict.fromkeys(keywords))}
+
+    def _described(self) -> inspect.Signature:
+        """A default may be as secret as an argument."""
+        return self.parameters.replace(
+            parameters=[
+                each.replace(default=...)
+                if name in self._redacted and each.default is not each.empty
+                else each
+                for name, each in self.parameters.parameters.items()
+            ]
+        )
+
+    def _advice(self, problem: str, keywords: tuple[str, ...]) -> str:
+        if options := JobOptions.__optional_keys__ & {*keywords} - {*self.parameters.parameters}:
+            return f". Options go first: .using({min(options)}=...)"
+        if problem.startswith("missing") and hasattr(self._function, "__wrapped__"):
+            return '. If its decorator passes that, declare the task with supplied=["name"]'
+        return ""

@@ -21,6 +21,10 @@ class Histogram:
     counts: list[int]
     sum: float
 
+    def percentile(self, percent: float) -> timedelta | None:
+        """An estimate from the buckets, as for 50 or 99. None if there are no values."""
+        return percentile(self.counts, percent / 100)
+
 
 @dataclass(frozen=True, slots=True)
 class QueueTotals:
@@ -30,6 +34,23 @@ class QueueTotals:
     outcomes: dict[str, int]
     lateness: Histogram
     duration: Histogram
+
+
+@dataclass(frozen=True, slots=True)
+class TaskTotals:
+    """A task's counters, which only grow. Tasks past the first 1,000 count as "(other)".
+
+    `retried` counts attempts that failed and were tried again, and the others count jobs.
+    """
+
+    name: str
+    complete: int
+    retried: int
+    failed: int
+    cancelled: int
+    expired: int
+    duration: Histogram
+    lateness: Histogram
 
 
 TRIMMING_FIX = "To keep them, raise Retention(bytes=...) or the server's maxmemory."

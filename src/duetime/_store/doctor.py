@@ -175,6 +175,9 @@ def _replication(info: dict[str, str], target: Target) -> Check:
             f"enqueue waits for {wanted} replicas, and {count} are connected",
             "Connect more replicas, or lower App(replicas=...).",
         )
+    if target.is_replicated and not count:
+        finding = "no replica is connected, so each job has one copy and there is no failover"
+        return Check("replication", _WARNING, finding, "Start a replica of this primary.")
     if count and not wanted:
         return Check(
             "replication",

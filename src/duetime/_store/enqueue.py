@@ -26,6 +26,7 @@ class _Terms(NamedTuple):
     replace: bool
     parents: tuple[str, ...]
     large_payload: bytes | None
+    aliases: tuple[str, ...]
 
 
 class Caller(Protocol):
@@ -76,7 +77,8 @@ class JobTemplate:
         kind, millis = settings.due
         lane = f"{settings.priority}:{settings.queue}"
         self._route = _pack_due(kind.encode(), millis) + lane.encode()
-        is_plain = not (
+        own = (settings.own_retries, settings.own_timeout, settings.give_up_after)
+        is_plain = own == (None, None, None) and not (
             limit or settings.expires or settings.meta or settings.key or settings.after
         )
         self._head = self._pack_head(None) if is_plain else None
@@ -90,10 +92,22 @@ class JobTemplate:
             limit = StoredLimit(limit.name, limit_value, *limit[2:])
         size = None if is_inline else len(payload)
         extras = Extras(
-            settings.expires, settings.meta, settings.key, settings.key_ttl, limit, size
+            settings.expires,
+            settings.meta,
+            settings.key,
+            settings.key_ttl,
+            limit,
+            size,
+            retries=settings.own_retries,
+            timeout=settings.own_timeout,
+            give_up_after=settings.give_up_after,
         )
-        terms = _Terms(settings.replace, settings.after, None if is_inline else payload)
+        large = None if is_inline else payload
+        terms = _Terms(settings.replace, settings.after, large, settings.aliases)
         return self._route, self._pack_head(extras) + (payload if is_inline else NIL), terms
+
+    def with_meta(self, meta: dict[str, str] | None) -> "JobTemplate":
+        return JobTemplate(self.task, msgspec.structs.replace(self.settings, meta=meta), self.limit)
 
     def _pack_head(self, extras: Extras | None) -> bytes:
         return pack((extras, self.settings.priority, self.settings.queue, self.task))[1:]
@@ -190,9 +204,11 @@ def _batches(jobs: Sequence[NewJob], caller: Caller | None) -> Iterator[_Batch]:
         if len(job) == 2:
             blobs += job
         else:
-            replace, its_parents, payload = job[2]
+            replace, its_parents, payload, aliases = job[2]
             first, more_parents = its_parents[:_PARENTS_PER_CALL], its_parents[_PARENTS_PER_CALL:]
             terms: dict[str, Any] = {"replace": replace, "caller": caller and caller.job_id}
+            if aliases:
+                terms["aliases"] = aliases
             if first:
                 terms |= {"parents": first, "has_more": bool(more_parents)}
             blobs += (job[0], job[1], pack(terms), *([payload] if payload else []))

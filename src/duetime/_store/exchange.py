@@ -22,7 +22,7 @@ Verb: TypeAlias = Literal[
     "decline",
     "park",
     "unfit",
-    "limit",
+    "terms",
     "progress",
     "stuck",
 ]
@@ -46,13 +46,21 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     progress: Sequence[float] | None = None
     stack: str | None = None
     cause: str | None = None
+    give_up_after: int | None = None
+
+
+class Counts(msgspec.Struct):
+    """Tallies by the names of queues and of tasks."""
+
+    queues: dict[str, list[float]]
+    tasks: dict[str, list[float]]
 
 
 class Report(msgspec.Struct):
     completed: list[str]
     results: list[bytes]
     outcomes: list[Outcome]
-    tallies: dict[str, list[float]] | None = None
+    tallies: Counts | None = None
 
     def job_ids(self) -> list[str]:
         """Those that have ended."""
@@ -85,7 +93,7 @@ class ExchangeRequest(msgspec.Struct, array_like=True):
     bytes: int
     completed: list[str] | None
     outcomes: list[Outcome] | None
-    tallies: dict[str, list[float]] | None
+    tallies: Counts | None
 
 
 class Notices(msgspec.Struct):

@@ -7,12 +7,13 @@ import msgspec
 
 from duetime._model.errors import Conflict, NotFound, brief
 from duetime._model.records import JobStatus
+from duetime._model.redaction import Hidden
 from duetime._store.commands import Change, Command
 from duetime._store.library import Access
 from duetime._store.requests import Operation
 from duetime._store.stored import Problem, Record, State
 
-JobChange: TypeAlias = Literal["cancel", "retry", "delete"]
+JobChange: TypeAlias = Literal["cancel", "retry", "delete", "run_now"]
 
 _CHANGES_PER_CALL = 125
 _REFUSALS = {
@@ -27,15 +28,25 @@ _REFUSALS = {
 
 
 class StoredJob(msgspec.Struct):
-    """`state` is without its result. `large_payload` is there only if the job was read alone."""
+    """`state` is without its result. `large_payload` is there only if the job was read alone.
+
+    `task` is the task's present name, and `hidden` what workers have declared about its secrets.
+    """
 
     id: str
+    task: str
     status: JobStatus
     record: Record
     state: State
     waits_for: str | None = None
     problems: list[Problem] = []
     large_payload: msgspec.Raw = msgspec.Raw()
+    hidden: Hidden | None = None
+
+    @property
+    def enqueued_at(self) -> int:
+        """An id is the microsecond at which it was given out."""
+        return int(self.id, 16) // 1000
 
 
 class _Outcome(msgspec.Struct):
@@ -94,9 +105,10 @@ def change_job(change: JobChange, job_id: str) -> Operation[bool]:
     return word == "done"
 
 
-def find_key(task: str, key: str) -> Operation[str | None]:
-    return (yield from _FIND_KEY({"task": task, "key": key})).job_id
+def find_key(task: str, aliases: Sequence[str], key: str) -> Operation[str | None]:
+    return (yield from _FIND_KEY({"task": task, "aliases": aliases, "key": key})).job_id
 
 
-def cancel_key(task: str, key: str) -> Operation[bool]:
-    return (yield from _CANCEL_KEY({"task": task, "key": key})).job_id is not None
+def cancel_key(task: str, aliases: Sequence[str], key: str) -> Operation[bool]:
+    answer = yield from _CANCEL_KEY({"task": task, "aliases": aliases, "key": key})
+    return answer.job_id is not None

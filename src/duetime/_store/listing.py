@@ -1,6 +1,7 @@
 """Listing jobs."""
 
 import base64
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import msgspec
@@ -22,6 +23,7 @@ class JobFilter(msgspec.Struct, omit_defaults=True):
     queue: str | None = None
     rule_id: str | None = None
     search: str | None = None
+    aliases: Sequence[str] = ()  # of the task, which no worker need have declared yet
 
 
 class _Position(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -75,15 +77,19 @@ def _read_cursor(text: str) -> _Cursor:
     return cursor
 
 
-def list_jobs(chosen: JobFilter, cursor_text: str | None, size: int) -> Operation[Page[StoredJob]]:
+def list_jobs(
+    chosen: JobFilter, cursor_text: str | None, size: int, keeps: Callable[[StoredJob], bool]
+) -> Operation[Page[StoredJob]]:
+    """Neither the page nor its cursor shows that the script found a job which it does not keep."""
     cursor = _read_cursor(cursor_text) if cursor_text else _Cursor()
     jobs: dict[str, StoredJob] = {}
     examined = weight = 0
     while len(jobs) < size and examined < _MOST_EXAMINED and weight < _LARGEST_PAGE_BYTES:
-        request = {"filter": chosen, "cursor": cursor, "size": size - len(jobs)}
-        found = yield from _LIST_JOBS(request)
-        jobs |= {job.id: job for job in found.jobs}
-        examined, weight = examined + found.examined, weight + sum(map(_weight, found.jobs))
+        left = {"size": size - len(jobs), "most_examined": _MOST_EXAMINED - examined}
+        found = yield from _LIST_JOBS({"filter": chosen, "cursor": cursor, **left})
+        kept = [*filter(keeps, found.jobs)]
+        jobs |= {job.id: job for job in kept}
+        examined, weight = examined + found.examined, weight + sum(map(_weight, kept))
         if not found.cursor:
             return Page(_newest_first(jobs))
         cursor = found.cursor

@@ -100,6 +100,7 @@ def _start(folder: Path, url: str) -> "subprocess.Popen[bytes]":
         process = subprocess.Popen(
             [binary, "-"],
             cwd=folder,
+            env=os.environ | {"LC_ALL": "C"},  # Redis 8 exits if the locale is not installed
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -9,6 +9,7 @@ import msgspec
 from duetime._model.errors import Conflict, NotFound, brief
 from duetime._model.instants import format_local, to_datetime
 from duetime._model.records import JobStatus
+from duetime._model.redaction import Hidden
 from duetime._model.rules import OpenRun, RuleDefinition, cycle_error
 from duetime._model.spans import Range
 from duetime._store.backfills import StoredGroup, read_remaining_entries
@@ -91,6 +92,7 @@ class StoredRule(msgspec.Struct):
     absent_upstream: str | None = None
     is_on_late_known: bool = False
     is_zone_refused: bool = False
+    hidden: Hidden | None = None
     coverage: StoredCoverage | None = None
 
     @property

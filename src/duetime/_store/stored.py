@@ -9,6 +9,7 @@ from msgspec import Raw
 from duetime._model.instants import to_local
 from duetime._model.limits import StoredLimit
 from duetime._model.records import Run
+from duetime._model.redaction import Hidden
 from duetime._model.rules import Route
 from duetime._model.text import printable
 from duetime._model.zones import UnknownZone, zone_named
@@ -44,7 +45,10 @@ class StoredRun(NamedTuple):
 
 
 class Extras(msgspec.Struct, omit_defaults=True, gc=False):
-    """What most jobs do without. `size` is that of arguments which are kept apart."""
+    """What most jobs do without. `size` is that of arguments which are kept apart.
+
+    The last three take the place of the task's options. A duration of 0 stands for none.
+    """
 
     expires: int | None = None
     meta: dict[str, str] | None = None
@@ -54,6 +58,9 @@ class Extras(msgspec.Struct, omit_defaults=True, gc=False):
     size: int | None = None
     run: StoredRun | None = None
     late_run: StoredRun | None = None  # the window that an `on_late` is called for
+    retries: int | None = None
+    timeout: int | None = None
+    give_up_after: int | None = None
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -66,9 +73,10 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
 
 class History(msgspec.Struct):
-    """`due` is that of the latest attempt. `limit` is one that a worker has put on the job.
+    """`due` is that of the latest attempt, and `first_due` is set if the record's no longer holds.
 
-    `worker` and `claimed_at` are set while the job runs.
+    `worker` and `claimed_at` are set while the job runs. A worker has put `limit` and
+    `give_up_after` on the job.
     """
 
     due: int = 0
@@ -81,6 +89,8 @@ class History(msgspec.Struct):
     claimed_at: int | None = None
     limit: StoredLimit | None = None
     progress: list[int | float] | None = None
+    first_due: int | None = None
+    give_up_after: int | None = None
 
 
 class State(msgspec.Struct, array_like=True):
@@ -95,7 +105,10 @@ class State(msgspec.Struct, array_like=True):
 
 
 class TaskDeclaration(msgspec.Struct, omit_defaults=True):
-    """What workers publish about a task, for scripts and for callers that lack its code."""
+    """What workers publish about a task, for scripts and for callers that lack its code.
+
+    If it has aliases, `names` has its own name and then those.
+    """
 
     queue: str
     priority: int
@@ -103,6 +116,9 @@ class TaskDeclaration(msgspec.Struct, omit_defaults=True):
     limit: StoredLimit | None = None
     limit_per: str | None = None
     on_failure: Route | None = None
+    give_up_after: int | None = None
+    names: list[str] | None = None
+    hidden: Hidden | None = None
 
 
 class Fault(msgspec.Struct):

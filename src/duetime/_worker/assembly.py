@@ -24,6 +24,7 @@ async def assembled(
         stack.push_async_callback(member.store.aclose)
         await stack.enter_async_context(supervision.membership(member))
         state = await stack.enter_async_context(core.lifespan()) if core.lifespan else None
+        add_job_fields()  # the lifespan may have set up logging
         track_offloads()
         exchange = ExchangeLoop(member, options, supervision, state)
         stack.push_async_callback(exchange.close)

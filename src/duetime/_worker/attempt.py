@@ -1,12 +1,16 @@
 """One attempt at a job: what a worker knows of it while it runs, and how it can end."""
 
 from collections.abc import Callable
+from types import TracebackType
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import msgspec
 
 from duetime._client.context import JobContext
+from duetime._client.core import Core
 from duetime._client.task import AnyTask
+from duetime._model.payloads import Arguments
+from duetime._model.redaction import secrets_in
 from duetime._store.exchange import Outcome
 from duetime._store.stored import History, Record, State
 
@@ -18,6 +22,7 @@ class Stopped(msgspec.Struct):
     """The task has ended after it was told to stop. `stack` is where it was."""
 
     stack: str = ""
+    frames: TracebackType | None = None
 
 
 Ending: TypeAlias = bytes | Outcome | Stopped  # bytes are a packed result
@@ -37,11 +42,14 @@ class Attempt(msgspec.Struct, eq=False):
     task: AnyTask
     record: Record
     past: State | None
+    timeout: int | None = None
+    arguments: Arguments = ((), {})
     cancelled: bool = False  # it has been told to stop
     has_timed_out: bool = False
     is_over: bool = False  # it has ended or has been given up, so nothing more is reported
     has_overdrawn: bool = False
     may_be_extended: bool = True
+    began: float = 0  # by the monotonic clock
     duration: float = 0
     thread_id: int | None = None  # while a thread runs it
     offloads: "Offloads | None" = None
@@ -49,6 +57,7 @@ class Attempt(msgspec.Struct, eq=False):
     has_process: bool = False  # of its own
     failure: Outcome | None = None  # if it has failed, and waits for a call that it gave up
     _context: JobContext | None = None
+    _secrets: list[str] | None = None
 
     @property
     def context(self) -> JobContext:
@@ -56,6 +65,26 @@ class Attempt(msgspec.Struct, eq=False):
         if not self._context:
             self._context = JobContext(self)
         return self._context
+
+    @property
+    def core(self) -> Core:
+        return self.task._core
+
+    @property
+    def task_name(self) -> str:
+        return self.task.name
+
+    @property
+    def secrets(self) -> list[str]:
+        """The texts to keep out of logs and errors."""
+        if self._secrets is None:
+            self._secrets = secrets_in(self.record.payload, self.task._signature.hidden)
+        return self._secrets
+
+    def drop_payload(self) -> None:
+        """For large arguments, which would take their memory twice."""
+        self._secrets = self.secrets if any(self.task._signature.hidden) else []
+        self.record.payload = msgspec.Raw()
 
     @property
     def history(self) -> History:
@@ -71,7 +100,18 @@ class Attempt(msgspec.Struct, eq=False):
 
     @property
     def is_last(self) -> bool:
-        return self.history.failures >= self.task._settings.retries
+        own = self.record.extras.retries if self.record.extras else None
+        return self.history.failures >= (self.task._settings.retries if own is None else own)
+
+    @property
+    def first_due(self) -> int:
+        return self.history.first_due or self.record.due
+
+    @property
+    def give_up_after(self) -> int | None:
+        """As the server has it: None if it has not been told, and 0 for never."""
+        own = self.record.extras.give_up_after if self.record.extras else None
+        return self.history.give_up_after if own is None else own
 
     @property
     def due(self) -> int:

@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import sys
 import tempfile
 import time
 from typing import IO
@@ -15,9 +14,9 @@ _DOUBLE = 8
 def board_file() -> IO[bytes]:
     """Linux has files that need no folder, and a container often has none that is writable."""
     try:
-        if sys.platform == "linux":
+        if hasattr(os, "memfd_create"):  # macOS and conda's builds lack it
             return open(os.memfd_create("duetime-board"), "r+b")
-        return tempfile.TemporaryFile()
+        return tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
     except OSError as error:
         raise DuetimeError(f"A worker cannot make the file that it shares: {error}") from None
 

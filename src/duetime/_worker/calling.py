@@ -1,33 +1,34 @@
 """Calling a task: from its stored arguments to its packed result, or another ending."""
 
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
 from time import monotonic
 from types import CoroutineType
 from typing import Any, TypeAlias
 
-from msgspec import Raw
-
-from duetime._client.context import JobContext, running_attempt
+from duetime._client.context import running_attempt
 from duetime._model.codec import NIL
 from duetime._model.fidelity import Unfit
-from duetime._model.limits import StoredLimit
-from duetime._model.signature import Arguments, is_by_name
+from duetime._model.limits import is_in_place
+from duetime._model.payloads import Arguments, split
+from duetime._model.tags import UNSTORED, wrap
 from duetime._store.exchange import Outcome
 from duetime._worker.attempt import Attempt, Ending, Stopped
-from duetime._worker.failures import Misfit, UnusableArguments, UnusableResult, outcome_of
+from duetime._worker.failures import Misfit, UnusableArguments, note_unstored_result, outcome_of
+from duetime._worker.layers import Layers
 from duetime._worker.stacks import stack_of_error
 
-Layers: TypeAlias = Sequence[Callable[[JobContext], AbstractContextManager[None]]]
+_DROPPED = wrap(UNSTORED, b"")
+
 # Runs a coroutine on the process's loop, for a caller that is not on it.
 Awaiter: TypeAlias = Callable[[Attempt, Coroutine[Any, Any, Any]], Any]
 
 
-class _NeedsLimit(Exception):
-    """The job was made without its task's code, so it has no permit. It goes back for one."""
+class _NeedsTerms(Exception):
+    """The job lacks a limit or a `give_up_after` that its task has. It goes back for them."""
 
-    def __init__(self, limit: StoredLimit) -> None:
-        self.limit = limit
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
 def _prepare(attempt: Attempt) -> Arguments:
@@ -47,14 +48,30 @@ def _prepare(attempt: Attempt) -> Arguments:
         if task._signature.may_drop_fields:
             task._signature.check_none_dropped(record.payload, arguments)
     except (Unfit, ValueError) as error:
-        may_fit_another = isinstance(error, Unfit) and not is_by_name(record.payload)
+        may_fit_another = isinstance(error, Unfit) and not split(record.payload)[1]
         kind = Misfit if may_fit_another else UnusableArguments
         raise kind(f"the arguments cannot be rebuilt: {error}") from None
     if extras and extras.size:
-        record.payload = Raw()  # or it would take its memory twice
-    if task._limit and not ((extras and extras.limit) or attempt.history.limit):
-        raise _NeedsLimit(task._limit._replace(value=task._limit_value(*arguments)))
+        attempt.drop_payload()
+    attempt.arguments = arguments
+    if task._limit or task._settings.give_up_after:
+        _check_terms(attempt)
     return arguments
+
+
+def _check_terms(attempt: Attempt) -> None:
+    """A job lacks them if it was made without its task's code, or under another of its names."""
+    task, extras, limit = attempt.task, attempt.record.extras, attempt.task._limit
+    given = extras.limit if extras else None
+    if limit and not attempt.history.limit and not is_in_place(given, limit):
+        limit = limit._replace(value=task._limit_value(*attempt.arguments))
+    else:
+        limit = None
+    give_up_after = task._settings.give_up_after if attempt.give_up_after is None else None
+    if limit or give_up_after:
+        raise _NeedsTerms(
+            Outcome(attempt.job_id, "terms", limit=limit, give_up_after=give_up_after)
+        )
 
 
 def _enter(attempt: Attempt, layers: Layers, stack: ExitStack) -> None:
@@ -68,16 +85,20 @@ def _after_return(attempt: Attempt, value: object) -> Ending:
     codec = attempt.task._signature.result
     if value is None and type(None) in codec.safe_types:
         return NIL
+    if not attempt.task._settings.store_result:
+        return _DROPPED
     try:
         return codec.encode(value)
-    except Exception as error:
-        return outcome_of(attempt, UnusableResult(f"the result cannot be stored: {error}"))
+    except Exception as error:  # its work is done, and must not be done again
+        return wrap(UNSTORED, note_unstored_result(attempt, error).encode())
 
 
 def after_error(attempt: Attempt, error: BaseException) -> Ending:
-    if isinstance(error, _NeedsLimit):
-        return Outcome(attempt.job_id, "limit", limit=error.limit)
-    return Stopped(stack_of_error(error)) if attempt.cancelled else outcome_of(attempt, error)
+    if isinstance(error, _NeedsTerms):
+        return error.outcome
+    if attempt.cancelled:
+        return Stopped(stack_of_error(error), error.__traceback__)
+    return outcome_of(attempt, error)
 
 
 def not_started(attempt: Attempt) -> Ending:
@@ -90,7 +111,7 @@ async def call_coroutine(
 ) -> None:
     if attempt.cancelled or attempt.is_over:
         return on_end(attempt, not_started(attempt))
-    began = monotonic()
+    attempt.began = began = monotonic()
     try:
         args, kwargs = _prepare(attempt)
         if layers:
@@ -116,7 +137,7 @@ def _call(attempt: Attempt, arguments: Arguments, awaiter: Awaiter) -> Any:
 def call_function(attempt: Attempt, layers: Layers, awaiter: Awaiter) -> Ending:
     if attempt.cancelled:
         return not_started(attempt)
-    began = monotonic()
+    attempt.began = began = monotonic()
     try:
         arguments = _prepare(attempt)
         if not layers:

@@ -20,6 +20,7 @@ from duetime._worker.attempt import Attempt, Ending, Stopped
 from duetime._worker.calling import after_error, call_coroutine
 from duetime._worker.failures import outcome_of_stop
 from duetime._worker.handoff import call_in_loop
+from duetime._worker.layers import layers_of
 from duetime._worker.log import logger
 from duetime._worker.options import WorkerOptions
 from duetime._worker.pool.pool import PoolEvents, ProcessPool
@@ -51,7 +52,7 @@ class Executor:
         supervision: Supervision,
         exchanger: Exchanger,
     ) -> None:
-        self._tasks, self._layers = registry.tasks, registry.middleware
+        self._tasks, self._layers = registry.by_name, layers_of(registry)
         self._supervision, self._exchanger = supervision, exchanger
         self._loop = asyncio.get_running_loop()
         self._unknown_tasks: set[str] = set()
@@ -99,9 +100,13 @@ class Executor:
             if task is None:
                 self._park(job_id, record.task)
                 continue
-            attempt = Attempt(job_id, self, task, record, past)
+            attempt = Attempt(job_id, self, task, record, past, task._settings.timeout)
+            if extras and extras.timeout is not None:
+                attempt.timeout = extras.timeout
             if not (extras and (extras.limit or job_id in slots.backfill)):  # meant to wait
-                note_start(record.queue, now - (attempt.due if past else record.due) / 1000)
+                note_start(
+                    task.name, record.queue, now - (attempt.due if past else record.due) / 1000
+                )
             if extras and extras.size:
                 self.running[attempt] = asyncio.Task(self._load_and_run(attempt), loop=self._loop)
             elif is_watchful or task._settings.process:
@@ -201,7 +206,7 @@ class Executor:
         running, loop, layers, end = self.running, self._loop, self._layers, self._end
         for attempt in attempts:
             task = attempt.task
-            if task._settings.timeout:
+            if attempt.timeout:
                 self.stopper.arm_timeout(attempt)
             if task._is_async:
                 # Not the loop's task factory: an eager one could end a job before it is noted here.
@@ -237,7 +242,7 @@ class Executor:
                 return
             attempt.is_over = True
             del self.running[attempt]
-            if attempt.cancelled or attempt.task._settings.timeout:
+            if attempt.cancelled or attempt.timeout:
                 self.stopper.forget(attempt)
             # Something may wait for a job with a key, a limit, a window, dependents or a retry.
             is_awaited = type(ending) is not bytes or bool(attempt.record.extras or attempt.past)
@@ -258,7 +263,7 @@ class Executor:
             self.unreported.add_completion(attempt, ending)
         elif isinstance(ending, Stopped):
             stack = self.stopper.stuck.get(attempt) or ending.stack
-            self.unreported.add_outcome(attempt, outcome_of_stop(attempt, stack))
+            self.unreported.add_outcome(attempt, outcome_of_stop(attempt, stack, ending.frames))
         else:
             self.unreported.add_outcome(attempt, ending)
         return True

@@ -7,10 +7,13 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal, TypeAlias
+from textwrap import dedent
+from typing import Any, Literal, TypeAlias
 
-from duetime._client.log_filter import JobLogFilter
+from duetime._client.log_filter import JobLogFilter, extra_fields
+from duetime._model.errors import brief
 from duetime._model.instants import format_instant
+from duetime._model.jsonable import jsonable
 from duetime._model.text import indented, printable
 from duetime._store.stored import Fault
 
@@ -21,37 +24,64 @@ logger = logging.getLogger("duetime")
 _job_fields = JobLogFilter()
 
 
+class _NeverDisabled(type(logger)):  # type: ignore[misc]
+    """`dictConfig` and `fileConfig` disable each logger that they are not told of.
+
+    Nobody means to lose failures that way. To silence duetime, set its logger's level.
+    """
+
+    disabled = property(lambda _self: False, lambda _self, _value: None)
+
+
+logger.__class__ = _NeverDisabled
+
+
 class _TextFormatter(logging.Formatter):
+    def __init__(self, is_brief: bool) -> None:
+        super().__init__()
+        self._is_brief = is_brief
+
     def format(self, record: logging.LogRecord) -> str:
-        fields = vars(record)
+        fields, is_ours = vars(record), record.name == logger.name
         first, _, rest = super().format(record).partition("\n")
-        is_from_job = fields.get("job_id") and record.name != logger.name
-        job = "[{job_id} {task} #{attempt}] ".format_map(fields) if is_from_job else ""
-        when = self.formatTime(record, self.datefmt)
-        return f"{when} {record.levelname:<7} {printable(job + first)}{indented(rest)}"
+        job = "[{job_id} {task} #{attempt}] ".format_map(fields) if fields.get("job_id") else ""
+        moment = datetime.fromtimestamp(record.created).astimezone()
+        when = f"{moment:%H:%M:%S %Z}" if self._is_brief else moment.isoformat(" ", "milliseconds")
+        line = printable(first if is_ours else job + first)
+        return f"{when} {record.levelname:<7} {line}{indented(dedent(rest))}"
 
 
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
+        exception = record.exc_text or (record.exc_info and self.formatException(record.exc_info))
         line = {
             "time": format_instant(datetime.fromtimestamp(record.created, UTC)),
             "level": record.levelname,
             "logger": record.name,
             "message": record.getMessage(),
-            "job_id": getattr(record, "job_id", None),
-            "task": getattr(record, "task", None),
-            "attempt": getattr(record, "attempt", None),
-            "exception": record.exc_info and self.formatException(record.exc_info),
+            **({"exception": dedent(exception)} if exception else {}),
         }
-        return json.dumps({name: value for name, value in line.items() if value}, default=str)
+        for name in extra_fields(record):
+            value = vars(record)[name]
+            if value is not None or name not in ("job_id", "task", "attempt"):
+                line[f"extra_{name}" if name in line else name] = _as_json(value)
+        return json.dumps(line)
+
+
+def _as_json(value: object) -> Any:
+    try:
+        return jsonable(value)
+    except Exception:  # one field must not lose the line
+        return brief(value)
 
 
 def log_to_stderr(style: LogStyle = "text", level: str = "INFO") -> None:
-    """Logging that the app has set up is left alone, unless JSON is asked for."""
-    handler = logging.StreamHandler(sys.stderr)
-    is_json, time_format = style == "json", "%H:%M:%S" if style == "brief" else None
-    handler.setFormatter(_JsonFormatter() if is_json else _TextFormatter(datefmt=time_format))
+    """Logging that the app has set up is left alone, unless JSON or another level is asked for."""
+    handler, is_json = logging.StreamHandler(sys.stderr), style == "json"
+    handler.setFormatter(_JsonFormatter() if is_json else _TextFormatter(style == "brief"))
     logging.basicConfig(level=level, handlers=[handler], force=is_json)
+    if level != "INFO":
+        logger.setLevel(level)
     add_job_fields()
 
 

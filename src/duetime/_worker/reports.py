@@ -27,13 +27,13 @@ class Unreported:
     def add_completion(self, attempt: Attempt, result: bytes) -> None:
         self.completed.append(attempt.job_id)
         self.results.append(result)
-        self.tallies.note_end(attempt.record.queue, attempt.duration, COMPLETE)
+        self.tallies.note_end(attempt, COMPLETE)
 
     def add_outcome(self, attempt: Attempt, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
         if outcome.error and outcome.verb not in ("crash", "unfit"):
             counted = None if outcome.verb == "fail" else RETRIED
-            self.tallies.note_end(attempt.record.queue, attempt.duration, counted)
+            self.tallies.note_end(attempt, counted)
 
     def job_ids(self) -> list[str]:
         return [*self.completed, *(each.job_id for each in self.outcomes)]

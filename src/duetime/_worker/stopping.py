@@ -34,7 +34,7 @@ class Stopper:
         self.stuck: dict[Attempt, str] = {}
 
     def arm_timeout(self, attempt: Attempt) -> None:
-        self._watch(attempt, (attempt.task._settings.timeout or 0) / 1000, self._time_out)
+        self._watch(attempt, (attempt.timeout or 0) / 1000, self._time_out)
 
     def stop(self, attempt: Attempt, may_get_stuck: bool) -> None:
         """Cancel an `async def`, or raise in a job's own process. A thread is only told."""

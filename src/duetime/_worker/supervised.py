@@ -158,7 +158,7 @@ class Supervised:
             return now > watch.deadline and seconds > STUCK_AFTER_SECONDS
         if watch:
             # If its time ran out before it began to block, that went to another job.
-            began, timeout = now - seconds, (blocker.task._settings.timeout or 0) / 1000
+            began, timeout = now - seconds, (blocker.timeout or 0) / 1000
             deadline = watch.deadline if watch.deadline > began else began + timeout
             if now > deadline + STUCK_AFTER_SECONDS:
                 blocker.has_timed_out = True

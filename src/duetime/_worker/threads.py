@@ -10,8 +10,9 @@ from queue import SimpleQueue
 from typing import Any
 
 from duetime._worker.attempt import Attempt, Ending
-from duetime._worker.calling import Layers, call_function
+from duetime._worker.calling import call_function
 from duetime._worker.handoff import Handoff
+from duetime._worker.layers import Layers
 
 
 class ThreadPool:
@@ -31,6 +32,7 @@ class ThreadPool:
         self._wakeups: SimpleQueue[bool] = SimpleQueue()  # False ends a thread
         self._is_waking = False
         self._threads = self._in_hand = 0
+        self.is_served = False  # by a thread that is not its own, so that it starts none
         self.endings = Handoff(self._end)
 
     def submit(self, attempt: Attempt) -> None:
@@ -38,21 +40,25 @@ class ThreadPool:
         self._waiting.append(attempt)
         if not self._is_waking:
             self._wake_one()
-        if self._in_hand > self._threads:
+        if self._in_hand > self._threads and not self.is_served:
             # If the system has no thread to spare, the job waits for one of ours.
             with suppress(RuntimeError):
-                threading.Thread(target=self._serve, name="duetime-job", daemon=True).start()
+                threading.Thread(target=self.serve, name="duetime-job", daemon=True).start()
                 self._threads += 1
 
     def close(self) -> None:
         for _ in range(self._threads):
-            self._wakeups.put(False)
+            self.let_one_go()
+
+    def let_one_go(self) -> None:
+        self._wakeups.put(False)
 
     def _wake_one(self) -> None:
         self._is_waking = True
         self._wakeups.put(True)
 
-    def _serve(self) -> None:
+    def serve(self) -> None:
+        """Runs jobs in the calling thread, until that is let go."""
         while self._wakeups.get():
             self._is_waking = False
             self._run_what_waits()

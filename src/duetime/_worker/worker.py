@@ -63,6 +63,11 @@ class Worker:
                 ", ".join(self._options.queues or ["all queues"]),
                 core.store.target.address.shown,
             )
+            if not core.registry.tasks:
+                logger.warning(
+                    "This worker has no tasks. Name the modules that declare them in "
+                    "App(include=[...]) or, for Django, run `manage.py duetime worker`."
+                )
             self._started.set()
             await self._shutdown.serve(exchange, exchange.run(until_idle))
         logger.info("Worker %s has stopped", worker_id)

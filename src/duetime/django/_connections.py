@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext
 from django.db import close_old_connections, connections, reset_queries
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from duetime import JobContext
 
@@ -13,7 +14,14 @@ def close_stale_connections(job: JobContext) -> Iterator[None]:
     yield from _around_coroutine() if asyncio._get_running_loop() else _around_function()
 
 
+def _is_in_transaction(connection: BaseDatabaseWrapper) -> bool:
+    return connection.in_atomic_block and not connection.closed_in_transaction
+
+
 def _around_function() -> Iterator[None]:
+    if any(map(_is_in_transaction, connections.all(initialized_only=True))):
+        yield  # it is a test's, in whose thread the job runs inline
+        return
     reset_queries()
     close_old_connections()
     try:

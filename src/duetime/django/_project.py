@@ -10,6 +10,7 @@ from django.utils.module_loading import import_string
 
 from duetime import App, InvalidInput
 from duetime._model.names import check_known
+from duetime.django._caches import lend_caches
 from duetime.django._connections import close_stale_connections
 
 
@@ -32,4 +33,5 @@ def project_app() -> App:
     except InvalidInput as error:
         raise ImproperlyConfigured(f"DUETIME: {error}") from None
     app.middleware(close_stale_connections)
+    app.middleware(lend_caches)
     return app

@@ -10,11 +10,14 @@ from typing import Self
 from duetime._app import App
 from duetime._client.listing import Listing
 from duetime._client.task import AnyTask
+from duetime._client.tasks import import_includes
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import DuetimeError, InvalidInput, brief
 from duetime._model.instants import Instant, format_instant, instant_millis, to_datetime
+from duetime._model.names import check_flag
 from duetime._model.options import Retention
 from duetime._model.records import JobInfo
+from duetime.testing._failures import Failures, as_raised
 from duetime.testing._server import server_url
 from duetime.testing._stepper import Stepper
 
@@ -27,10 +30,18 @@ class Harness:
     Jobs run in this process, one at a time, and only during `drain` and `advance`.
     """
 
-    def __init__(self, app: App, now: Instant | None = None) -> None:
+    def __init__(
+        self,
+        app: App,
+        now: Instant | None = None,
+        *,
+        raise_errors: bool = False,
+        inline: bool = False,
+    ) -> None:
         if not isinstance(app, App):
             raise InvalidInput(f"app: give a duetime App, not {brief(app)}.")
-        self._app = app
+        self._app, self._is_inline = app, check_flag(inline, "inline")
+        self._raises_errors = check_flag(raise_errors, "raise_errors")
         self._start = instant_millis(datetime.now(UTC) if now is None else now, "now")
         self._stepper: Stepper | None = None
         self._exits: list[ExitStack] = []
@@ -75,15 +86,21 @@ class Harness:
 
     def advance_to(self, instant: Instant) -> None:
         """Like `advance`, up to an instant."""
-        stepping = self._open_stepper().step_to(self._check_ahead(instant))
+        stepping = (stepper := self._open_stepper()).step_to(self._check_ahead(instant))
         try:
-            stepping.result()
+            with as_raised():
+                stepper.wait_for(stepping)
         finally:
             stepping.cancel()  # after Ctrl-C or a test's timeout
 
     async def aadvance_to(self, instant: Instant) -> None:
         """The async twin of `advance_to`."""
-        await asyncio.wrap_future(self._open_stepper().step_to(self._check_ahead(instant)))
+        if self._is_inline:  # the jobs need this thread
+            return self.advance_to(instant)
+        with as_raised():
+            return await asyncio.wrap_future(
+                self._open_stepper().step_to(self._check_ahead(instant))
+            )
 
     def enqueued(self, task: AnyTask | str | None = None) -> list[JobInfo]:
         """Every job so far, ended or not, oldest first. With `task`, only that task's."""
@@ -94,14 +111,18 @@ class Harness:
         return _oldest_first(await self._jobs(task))
 
     def _open(self, stack: ExitStack) -> None:
-        core = self._app._core
+        import_includes(core := self._app._core)
         store = core.store.redirected(server_url(), f"test-{secrets.token_hex(8)}")
         store.options = store.options._replace(replicas=0)  # the private server has none
         stack.callback(store.close)
         # By default, advancing a day would trim the results that the test is about to read.
         retention = _KEEP_ALL if core.retention == Retention() else core.retention
         stack.enter_context(core.under_harness(store, retention))
-        self._stepper = Stepper(core, self._start)
+        failures = Failures(self._app) if self._raises_errors else None
+        if failures:
+            core.registry.middleware.insert(0, failures.keep_error)
+            stack.callback(core.registry.middleware.remove, failures.keep_error)
+        self._stepper = Stepper(core, self._start, failures, self._is_inline)
         self._stepper.start()
         stack.callback(self._stepper.finish)
 
@@ -127,12 +148,15 @@ class Harness:
         return self._app.jobs.list(task=name)
 
 
-def harness(app: App, now: Instant | None = None) -> Harness:
+def harness(
+    app: App, now: Instant | None = None, *, raise_errors: bool = False, inline: bool = False
+) -> Harness:
     """A `Harness` to enter with `with` or `async with`. Its clock starts at `now`, or the present.
 
-    While it is open, every use of `app` goes to the private server.
+    While it is open, every use of `app` goes to the private server. With `raise_errors`, a job that
+    fails for good raises in the test. With `inline`, plain `def` jobs run in the test's own thread.
     """
-    return Harness(app, now)
+    return Harness(app, now, raise_errors=raise_errors, inline=inline)
 
 
 def _oldest_first(jobs: Iterable[JobInfo]) -> list[JobInfo]:

@@ -12,6 +12,7 @@ from duetime._worker.loops import run_on_new_loop
 from duetime._worker.options import check_worker_options
 from duetime._worker.shutdown import Shutdown
 from duetime._worker.unsupervised import Unsupervised
+from duetime.testing._failures import Failures
 
 
 class Stepper:
@@ -22,10 +23,10 @@ class Stepper:
 
     _exchange: ExchangeLoop
 
-    def __init__(self, core: Core, now: int) -> None:
-        self._core, self.now = core, now
+    def __init__(self, core: Core, now: int, failures: Failures | None, is_inline: bool) -> None:
+        self._core, self.now, self._failures, self.is_inline = core, now, failures, is_inline
         self._options = check_worker_options(1, None, lease="1h", grace=0)
-        self._declared = len(core.registry.tasks)
+        self._declared = core.registry.changes
         self._shutdown = Shutdown(self._options.grace)
         self._turn = asyncio.Lock()
         self._ready: Future[None] = Future()
@@ -43,6 +44,14 @@ class Stepper:
     def step_to(self, end: int) -> Future[None]:
         return asyncio.run_coroutine_threadsafe(self._step_to(end), self._exchange.loop)
 
+    def wait_for(self, stepping: Future[None]) -> None:
+        """Inline, the waiting thread is the one that runs plain `def` jobs."""
+        if self.is_inline:
+            threads = self._exchange.executor.threads
+            stepping.add_done_callback(lambda _: threads.let_one_go())
+            threads.serve()
+        stepping.result()
+
     def _live(self) -> None:
         try:
             run_on_new_loop(self._serve(), self._options.concurrency)
@@ -55,6 +64,7 @@ class Stepper:
         # A job in another process would not see the test's mocks.
         supervision = Unsupervised(self._options, may_fork=False)
         async with assembled(self._core, self._options, supervision) as self._exchange:
+            self._exchange.executor.threads.is_served = self.is_inline
             self._ready.set_result(None)
             await self._shutdown.serve(self._exchange, self._shutdown.wait())
 
@@ -72,7 +82,7 @@ class Stepper:
     async def _declare_additions(self) -> None:
         """A test may declare tasks and rules after its fixture has opened the harness."""
         member = self._exchange.member
-        if (declared := len(self._core.registry.tasks)) != self._declared:
+        if (declared := self._core.registry.changes) != self._declared:
             await member.leave()
             await member.ask(member.join)
             self._declared = declared
@@ -84,4 +94,6 @@ class Stepper:
             if exchange.executor.running:
                 await exchange.sleep_until(next_at)
             elif next_at:
-                return
+                break
+        if self._failures:
+            await self._failures.raise_the_next()

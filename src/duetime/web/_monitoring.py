@@ -1,7 +1,7 @@
 """`/metrics` and `/healthz`"""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from prometheus_client.core import (
@@ -14,11 +14,12 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
-from duetime import App, DuetimeError, QueueInfo, ServerUnavailable, Totals
-from duetime._model.stats import TRIMMED
+from duetime import App, DuetimeError, QueueInfo, QueueTotals, ServerUnavailable, TaskTotals, Totals
+from duetime._model.stats import OUTCOMES, TRIMMED
+from duetime._store.stats import OTHER, read_first_tasks
 from duetime.web._routing import Routes, Visit
 
-_MOST_QUEUES, _MOST_RULES, _OTHER = 50, 100, "(other)"
+_MOST_QUEUES, _MOST_TASKS, _MOST_RULES = 50, 100, 100
 _DEPTHS = ("scheduled", "ready", "waiting", "running")
 _LABELS = ("duetime_namespace", "queue")  # Kubernetes' scrapers take "namespace" for their own
 
@@ -46,7 +47,10 @@ class _Namespace(Collector):
     def collect(self) -> Iterator[Metric]:
         totals = self._app.stats.totals()
         yield from self._depths(totals)
-        yield from self._counters(totals)
+        yield from self._counters("duetime_job", "queue", ((q, q.outcomes) for q in totals.queues))
+        tasks = self._app._core.store.run(read_first_tasks(_MOST_TASKS))
+        counted = ((task, {each: getattr(task, each) for each in OUTCOMES}) for task in tasks)
+        yield from self._counters("duetime_task_job", "task", counted)
         yield self._unwell_rules()
         yield self._trimmed(totals)
         workers = self._app.workers.list()
@@ -90,7 +94,7 @@ class _Namespace(Collector):
         by_label.update({queue.name: [] for queue in totals.queues})
         for queue in self._app.queues.list():
             has_room = queue.name in by_label or len(by_label) < _MOST_QUEUES
-            by_label[queue.name if has_room else _OTHER].append(queue)
+            by_label[queue.name if has_room else OTHER].append(queue)
 
         depth = GaugeMetricFamily(
             "duetime_queue_jobs", "Unfinished jobs.", labels=(*_LABELS, "status")
@@ -107,21 +111,27 @@ class _Namespace(Collector):
             paused.add_metric(labels, any(q.paused for q in queues))
         yield from (depth, wait, paused)
 
-    def _counters(self, totals: Totals) -> Iterator[Metric]:
+    def _counters(
+        self,
+        prefix: str,
+        label: str,
+        parts: Iterable[tuple[QueueTotals | TaskTotals, dict[str, int]]],
+    ) -> Iterator[Metric]:
+        names = (_LABELS[0], label)
         outcomes = CounterMetricFamily(
-            "duetime_jobs", "Jobs that ended, and retries.", labels=(*_LABELS, "outcome")
+            f"{prefix}s", "Jobs that ended, and retries.", labels=(*names, "outcome")
         )
         lateness = HistogramMetricFamily(
-            "duetime_job_lateness_seconds", "From a job's due time to its start.", labels=_LABELS
+            f"{prefix}_lateness_seconds", "From a job's due time to its start.", labels=names
         )
         duration = HistogramMetricFamily(
-            "duetime_job_duration_seconds", "How long an attempt ran.", labels=_LABELS
+            f"{prefix}_duration_seconds", "How long an attempt ran.", labels=names
         )
-        for queue in totals.queues:
-            labels = [self._app.namespace, queue.name]
-            for outcome, count in queue.outcomes.items():
+        for part, counts in parts:
+            labels = [self._app.namespace, part.name]
+            for outcome, count in counts.items():
                 outcomes.add_metric([*labels, outcome], count)
-            for family, histogram in ((lateness, queue.lateness), (duration, queue.duration)):
+            for family, histogram in ((lateness, part.lateness), (duration, part.duration)):
                 bounds = [*map(str, histogram.bounds), "+Inf"]
                 buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
                 family.add_metric(labels, buckets, histogram.sum)

@@ -1,19 +1,23 @@
 import os
+import threading
 from contextlib import asynccontextmanager
 
 import redis
 from asgiref.sync import sync_to_async
+from django.core.cache import cache, caches
 from django.db import connection
 
-from duetime import current
+from duetime import Tasks, current
 from duetime.django import app
 from orders.models import Order
 
-connections_used, stalls = [], []
+connections_used, backends_used, stalls = [], [], []
+all_four = threading.Barrier(4)
 
 
 @asynccontextmanager
 async def lifespan():
+    cache.get("warm")
     yield "the state"
 
 
@@ -49,3 +53,18 @@ def query_apart() -> tuple[bool, int, str]:
     was_closed = connection.connection is None
     Order.objects.count()
     return was_closed, os.getpid(), current().state
+
+
+tasks = Tasks()
+
+
+@tasks.task(retries=0)
+def count_orders() -> int:
+    return Order.objects.count()
+
+
+@tasks.task(retries=0)
+def use_cache(waits: bool) -> None:
+    backends_used.append(caches["default"])
+    if waits:
+        all_four.wait(30)

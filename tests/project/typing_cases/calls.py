@@ -2,7 +2,7 @@
 
 from typing import assert_type
 
-from duetime import App, Call, Job
+from duetime import App, Call, Job, Tasks
 from duetime.testing import harness
 
 app = App()
@@ -28,7 +28,21 @@ async def called_async(number: int) -> float:
     return number / 2
 
 
+tasks = Tasks()
+
+
+@tasks.task(redact=["token"], aliases=["old"], give_up_after="1m")
+def shared(token: str) -> int:
+    return len(token)
+
+
+@app.on_enqueue
+def add_user(call: Call[object]) -> None:
+    call.meta["user"] = call.task
+
+
 async def results() -> None:
+    assert_type(shared.using(retries=1, timeout="1s").enqueue("a").result(), int)
     assert_type(bare.enqueue(1, label="x").result(), str)
     assert_type(bare_async.enqueue(1).result(), bytes)
     assert_type(called.using(delay="5s").enqueue(1).result(), list[int])
@@ -44,6 +58,9 @@ async def results() -> None:
 
 
 async def mistakes() -> None:
+    shared.enqueue(1)  # error
+    shared.using(give_up_after="1s").enqueue(1)  # error
+    shared.using(process=True)  # error
     bare.enqueue()  # error
     bare.enqueue(1, lable="x")  # error
     bare.using(dealy="5s")  # error

@@ -86,7 +86,13 @@ def test_all_returns_to_a_baseline_after_many_jobs_and_killed_workers(
         spare = {key: sizes[key] for key in sizes.keys() - baseline.keys()}
         return (
             spare.items()
-            <= {("log:complete", 0), ("wakeup:live", 1), ("stats:totals", 1), ("stats:periods", 1)}
+            <= {
+                ("log:complete", 0),
+                ("wakeup:live", 1),
+                ("stats:totals", 1),
+                ("stats:tasks", 1),
+                ("stats:periods", 1),
+            }
             and sizes["leases"] == 1
         )
 

@@ -35,6 +35,7 @@ agenda.handlers = {
   election = function(tx, subject) return require("workers.manifests").elect(tx, subject) end,
   retention = function(tx, name) return require("workers.manifests").elect_retention(tx, name) end,
   misfit = function(tx, id) return require("workers.misfits").give_up(tx, id) end,
+  give_up = function(tx, id) return require("jobs.giving_up").check(tx, id) end,
   pins = function(tx, id) return require("jobs.pins").release(tx, id) end,
   compaction = function(tx, name) return require("jobs.problems").compact_some(tx, name) end,
   recovery = function(tx, name) return require("workers.recovery").go_on(tx, name) end,
@@ -55,6 +56,11 @@ finish.listeners = {
     name = "pins",
     applies = function(job) return job.history.has_pins and job.location ~= "failed" end,
     tell = function(tx, job) require("jobs.pins").let_go(tx, job) end,
+  },
+  {
+    name = "give_up",
+    applies = function(job) return job.extras.give_up_after or job.history.give_up_after end,
+    tell = location.arm_giving_up,
   },
   {
     name = "rule",

@@ -29,6 +29,7 @@ class Start(msgspec.Struct, tag=True, array_like=True):
     job_id: str
     record: Record
     past: State | None
+    times_out_at: float  # by the monotonic clock, which processes share
 
 
 class Progressed(msgspec.Struct, tag=True, array_like=True):

@@ -62,8 +62,10 @@ class JobProcess:
         try:
             if attempt.cancelled:
                 self.interrupt()
-            self._channel.send(Start(attempt.job_id, attempt.record, attempt.past))
-            ended = self._await_end(attempt)
+            attempt.began = monotonic()
+            times_out_at = attempt.began + attempt.timeout / 1000 if attempt.timeout else inf
+            self._channel.send(Start(attempt.job_id, attempt.record, attempt.past, times_out_at))
+            ended = self._await_end(attempt, times_out_at)
         except OSError:  # the socket is reset if it dies with the job unread
             self.end()
             return None
@@ -99,10 +101,8 @@ class JobProcess:
         self._channel.socket.close()
         return f"job process {pid} {describe_exit(self._launcher.wait(pid))}" if pid else ""
 
-    def _await_end(self, attempt: Attempt) -> Ended | None:
-        now, timeout = monotonic(), attempt.task._settings.timeout
-        times_out_at = now + timeout / 1000 if timeout else inf
-        has_killed_others, pid = False, self._pid
+    def _await_end(self, attempt: Attempt, times_out_at: float) -> Ended | None:
+        now, has_killed_others, pid = monotonic(), False, self._pid
         assert pid
         while now < self._kill_at:
             # Halfway, since its clean-up may be waiting for one of them.

@@ -21,6 +21,7 @@ from duetime._store.exchange import Outcome
 from duetime._worker.attempt import Attempt, Ending, Stopped
 from duetime._worker.calling import call_coroutine, call_function
 from duetime._worker.family import Family
+from duetime._worker.layers import layers_of
 from duetime._worker.log import add_job_fields, flush_each_line, flush_output, logger
 from duetime._worker.pool.channel import Channel, Ended, Progressed, Ready, Start, Unable
 from duetime._worker.pool.main_loop import MainLoop
@@ -44,7 +45,7 @@ class Runner:
         self._family, self._parent = Family(os.getpid(), mark), os.getppid()
         self._main = MainLoop(is_needed_meanwhile=core.lifespan is not None)
         self._attempt: Attempt | None = None
-        self._is_stopped = False
+        self._is_stopped, self._times_out_at = False, 0.0
         self._progress: tuple[float, ...] | None = None
         self._has_progress, self._sending = threading.Event(), threading.Lock()
         self.state: Any = None
@@ -86,7 +87,8 @@ class Runner:
             traceback.print_exception(error)
             self._channel.send(Unable(f"its lifespan raised {error!r}"))
             return
-        scope = entered.result()
+        scope, self._layers = entered.result(), layers_of(self._core.registry)
+        add_job_fields()  # the lifespan may have set up logging
         with suppress(OSError):  # the worker has gone
             self._channel.send(Ready(psutil.Process().memory_info().rss))
             while isinstance(start := self._channel.receive(), Start):
@@ -111,8 +113,8 @@ class Runner:
             await done.wait()
 
     def _run(self, start: Start) -> tuple[Ending, float]:
-        registry = self._core.registry
-        if not (task := registry.tasks.get(start.record.task)):
+        self._times_out_at = start.times_out_at
+        if not (task := self._core.registry.by_name.get(start.record.task)):
             logger.error("A job process has no task %r: restart the worker", start.record.task)
             return Outcome(start.job_id, "decline", None, "d", _UNKNOWN_TASK_MILLIS), 0
         self._attempt = attempt = Attempt(start.job_id, self, task, start.record, start.past)
@@ -120,9 +122,9 @@ class Runner:
         endings: dict[Attempt, Ending] = {}
         try:
             if task._is_async:
-                self._main.run(call_coroutine(attempt, registry.middleware, endings.__setitem__))
+                self._main.run(call_coroutine(attempt, self._layers, endings.__setitem__))
             else:
-                endings[attempt] = call_function(attempt, registry.middleware, self._await)
+                endings[attempt] = call_function(attempt, self._layers, self._await)
         except asyncio.CancelledError:
             pass  # the stop came just before or after the task
         self._attempt = None
@@ -138,7 +140,7 @@ class Runner:
         attempt, loop, task = self._attempt, self._main.loop, self._main.task
         if not attempt:
             return
-        attempt.cancelled = True
+        attempt.cancelled, attempt.has_timed_out = True, time.monotonic() >= self._times_out_at
         running = task and asyncio.current_task(loop)
         if task and running is not task:
             loop.call_soon_threadsafe(task.cancel)

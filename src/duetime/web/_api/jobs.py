@@ -41,7 +41,14 @@ class AcceptedJob:
     id: str
 
 
-AnyJob = JobInfo | CompleteJob
+@dataclass(frozen=True)
+class JobWithoutResult(JobInfo):
+    """A complete job whose result could not be stored or read, and why."""
+
+    result_error: str
+
+
+AnyJob = JobInfo | CompleteJob | JobWithoutResult
 
 
 def read_job(job: Job[Any]) -> AnyJob:
@@ -51,8 +58,8 @@ def read_job(job: Job[Any]) -> AnyJob:
             return CompleteJob(**fields_of(info), result=job.result(0))
         except ServerUnavailable:
             raise
-        except DuetimeError:  # trimmed meanwhile, or the task returns another type by now
-            pass
+        except DuetimeError as error:
+            return JobWithoutResult(**fields_of(info), result_error=str(error))
     return info
 
 
@@ -147,4 +154,11 @@ def cancel_job(visit: Visit, job_id: str) -> AnyJob | AcceptedJob:
 def retry_job(visit: Visit, job_id: str) -> AnyJob | AcceptedJob:
     """Run a failed, cancelled or expired job again."""
     (job := visit.app.jobs.get(job_id)).retry()
+    return _read_back([job])[0]
+
+
+@routes.add("POST", "/{job_id}/run-now")
+def run_job_now(visit: Visit, job_id: str) -> AnyJob | AcceptedJob:
+    """Make a scheduled job due now. Any other stays as it is."""
+    (job := visit.app.jobs.get(job_id)).run_now()
     return _read_back([job])[0]

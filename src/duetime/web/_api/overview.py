@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
-from duetime import Check, Period, QueueInfo, Totals, WorkerInfo
+from duetime import Check, Period, QueueInfo, TaskTotals, Totals, WorkerInfo
 from duetime.web._paging import PAGE_SIZE, Paged, page_of
 from duetime.web._routing import Routes, Visit
 
@@ -64,6 +64,14 @@ def list_workers(
 def get_totals(visit: Visit) -> Totals:
     """Counters and histograms for each queue, and counts of failed jobs, rules and groups."""
     return visit.app.stats.totals()
+
+
+@routes.add("GET", "/stats/tasks")
+def list_tasks(
+    visit: Visit, *, cursor: str | None = None, limit: int = PAGE_SIZE
+) -> Paged[TaskTotals]:
+    """Counters and histograms for each task, by name."""
+    return page_of(visit.app.stats.tasks(), cursor, limit)
 
 
 @routes.add("GET", "/stats/history")

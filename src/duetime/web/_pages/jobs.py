@@ -53,7 +53,7 @@ def show_job(visit: Visit, job_id: str) -> Response:
 @routes.add("POST", "/{job_id}")
 def change_job(visit: Visit, job_id: str, *, action: str) -> Response:
     job = visit.app.jobs.get(job_id)
-    getattr(job, check_choice(action, "action", BULK_CHANGES))()
+    getattr(job, check_choice(action, "action", [*BULK_CHANGES, "run_now"]))()
     if action == "delete":
         return redirect(visit, "/jobs", done="deleted", count=1)
     return redirect(visit, f"/jobs/{job.id}")

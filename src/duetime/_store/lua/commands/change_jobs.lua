@@ -1,4 +1,4 @@
---- Cancels, retries or deletes jobs.
+--- Cancels, retries, hastens or deletes jobs.
 local cancelling = require("flow.cancelling")
 local dependencies = require("flow.dependencies")
 local logs = require("jobs.logs")
@@ -7,6 +7,7 @@ local pins = require("jobs.pins")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local rules = require("rules.rules")
+local status = require("jobs.status")
 local unique = require("flow.unique")
 
 --- Each returns "done", or a word for why not.
@@ -29,11 +30,22 @@ function changes.retry(tx, job)
   if refusal then return refusal end
   local parents, rule = job.history.parents, job.run and rules.get(tx, job.run.rule_id)
   logs.remove(tx, job)
-  job.history = { due = tx.now, failures = 0, crashes = 0, has_pins = job.history.has_pins }
+  local has_pins = job.history.has_pins
+  job.history = { due = tx.now, first_due = tx.now, failures = 0, crashes = 0, has_pins = has_pins }
   if job.extras.key then unique.set(tx, job, job.id) end
   if rule then manual.add(tx, rule, job) end
   if type(parents) == "table" then dependencies.add(tx, job, parents) end
   requeueing.requeue(tx, job, { limit = false })
+  return "done"
+end
+
+function changes.run_now(tx, job)
+  local history = job.history
+  if status.of_job(tx, job) ~= "scheduled" then return "not_scheduled" end
+  history.first_due = math.min(records.first_due(job), tx.now)
+  redis.call("ZREM", tx.keys.expiries, job.id) -- it counts from the new due time
+  local change = { due = tx.now, lane_kind = history.lane_kind, is_retrying = history.is_retrying }
+  requeueing.requeue(tx, job, change)
   return "done"
 end
 
@@ -46,7 +58,7 @@ function changes.delete(tx, job)
 end
 
 ---@param tx Transaction
----@param request {change: "cancel"|"retry"|"delete", job_ids: string[]}
+---@param request {change: "cancel"|"retry"|"run_now"|"delete", job_ids: string[]}
 ---@return {words: string[]} One for each job: as above, or "not_found".
 return function(tx, request)
   local words = {}

@@ -16,6 +16,7 @@ local NIL_BYTE = byte(packing.NIL)
 ---@class Terms What a job asks for beside its record.
 ---@field replace? boolean
 ---@field caller? string The id of the job that enqueues it.
+---@field aliases? string[] Other names of its task, which no worker need have declared yet.
 ---@field parents? string[]
 ---@field has_more? boolean More parents follow, through `add_parents`.
 

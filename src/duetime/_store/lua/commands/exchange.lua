@@ -82,7 +82,7 @@ local function record_outcomes(tx, worker, outcomes, jobs)
 end
 
 --- `number` is one more than that of the worker's last exchange, or the same for a repeat. The
---- next five are its Room. `tallies` are by queue, and each of the last three may be nil.
+--- next five are its Room. `tallies` are for jobs.stats, and each of the last three may be nil.
 ---@param tx Transaction
 ---@param request any[]
 ---@param results string[]

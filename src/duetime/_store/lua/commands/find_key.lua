@@ -2,8 +2,8 @@
 local unique = require("flow.unique")
 
 ---@param tx Transaction
----@param request {task: string, key: string}
+---@param request {task: string, aliases: string[], key: string}
 ---@return Answer
 return function(tx, request)
-  return { job_id = unique.find_unfinished(tx, request.task, request.key) }
+  return { job_id = unique.find_unfinished(tx, request.task, request.key, request.aliases) }
 end

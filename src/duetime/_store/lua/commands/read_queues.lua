@@ -17,16 +17,24 @@ local HEAD_ENTRIES = 20 -- how far to look past tombstones
 ---@field running? string
 ---@field paused? string
 
+--- Since when a job of the lane has waited for a worker. A wait for a limit does not count.
 ---@param lane Lane
-local function earliest_due(tx, lane)
+local function waiting_since(tx, lane)
   for _, count in ipairs({ 1, HEAD_ENTRIES }) do
     for _, entry in ipairs(call("XRANGE", lane.stream, "-", "+", "COUNT", count)) do
       local id = ready.parse_entry(entry)
       local job = not ready.has_tombstone(tx, lane, id) and records.load(tx, id)
-      if job then return job.history.due end
+      if job then return ready.admitted_at(entry) or job.history.due end
     end
   end
   return collections.first_score(lane.due) or tx.now
+end
+
+--- While no worker runs, nothing admits the jobs that come due.
+---@param lane Lane
+local function unadmitted_since(tx, lane)
+  local first_due = collections.first_score(tx.keys.blocked .. lane.queue)
+  return first_due and tx.summary.agenda_due_at and math.max(first_due, tx.summary.agenda_due_at)
 end
 
 local function add_sorted_set(tx, queue, key, if_due)
@@ -41,10 +49,10 @@ local function add_lane(tx, queue, lane)
   local if_due, in_stream = status.of_lane(tx, lane), ready.count(tx, lane)
   local due = in_stream + add_sorted_set(tx, queue, lane.due, if_due)
   queue[if_due] = queue[if_due] + in_stream
-  -- Backfill runs and limited jobs are meant to wait.
-  if due > 0 and not lane.is_backfill and lane.kind ~= "limited" then
-    queue.lateness = math.max(queue.lateness, tx.now - earliest_due(tx, lane))
-  end
+  if lane.is_backfill then return end -- its runs are meant to wait
+  local since = due > 0 and waiting_since(tx, lane)
+    or lane.kind == "limited" and unadmitted_since(tx, lane)
+  queue.lateness = math.max(queue.lateness, tx.now - (since or tx.now))
 end
 
 ---@param tx Transaction
@@ -62,7 +70,7 @@ return function(tx, cursor)
 
   if cursor.lanes == "" then -- an empty queue that has statistics does not vanish
     for _, name in ipairs(call("HKEYS", tx.keys.totals)) do
-      if name ~= stats.OTHER_QUEUES then queue_named(name) end
+      if name ~= stats.OTHER then queue_named(name) end
     end
   end
   if cursor.lanes then

@@ -9,6 +9,7 @@ local progress = require("rules.progress")
 local records = require("jobs.records")
 local rules = require("rules.rules")
 local spans = require("rules.spans")
+local tasks = require("jobs.tasks")
 local timetables = require("rules.timetables")
 local transaction = require("runtime.transaction")
 
@@ -100,7 +101,8 @@ local function describe(tx, rule, span)
     absent_upstream = absent_upstream(tx, rule),
     catch_up = rules.catch_up(tx, rule),
     has_readers = rules.has_readers(tx, id),
-    is_task_known = call("HEXISTS", keys.tasks, rule.task) == 1,
+    is_task_known = tasks.get(tx, rule.task) and true,
+    hidden = (tasks.get(tx, rule.task) or {}).hidden,
     is_on_late_known = rule.on_late and call("HEXISTS", keys.tasks, rule.on_late.task) == 1,
     is_zone_refused = rule.tz and call("SISMEMBER", keys.refused_zones, rule.tz) == 1,
   }

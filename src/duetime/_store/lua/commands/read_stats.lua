@@ -4,13 +4,7 @@ local packing = require("runtime.packing")
 
 local call = redis.call
 
-local function packed_hash(key)
-  local values = {}
-  for name, packed in collections.pairs(call("HGETALL", key)) do
-    values[name] = packed
-  end
-  return packing.map({}, values)
-end
+local function packed_hash(key) return packing.map({}, collections.read_hash(key)) end
 
 --- The reply is a StoredStats (see _store/stats.py).
 ---@param tx Transaction

@@ -14,7 +14,7 @@ local cancelling = {}
 function cancelling.cancel(tx, job)
   if job.finished then return "ended" end
   if job.extras.key then
-    local holder_id, follow_up_id = unique.find(tx, job.task, job.extras.key)
+    local holder_id, follow_up_id = unique.of(tx, job)
     local follow_up = holder_id == job.id and follow_up_id and records.load(tx, follow_up_id)
     if follow_up then cancelling.cancel(tx, follow_up) end
   end

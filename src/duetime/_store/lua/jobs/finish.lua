@@ -7,6 +7,7 @@ local packing = require("runtime.packing")
 local pins = require("jobs.pins")
 local records = require("jobs.records")
 local stats = require("jobs.stats")
+local tasks = require("jobs.tasks")
 
 local call = redis.call
 local finish = {}
@@ -40,7 +41,7 @@ function finish.job(tx, job, ended, result)
     logs.add_completed(tx, job.id, bytes)
   else
     logs.add(tx, job, ended, bytes)
-    stats.count(tx, job.queue, ended)
+    stats.count(tx, job, ended)
   end
   location.move(tx, job, ended, { result = result })
 
@@ -68,8 +69,8 @@ end
 ---@param tx Transaction
 ---@param job Job
 function finish.enqueue_on_failure(tx, job)
-  local declared = call("HGET", tx.keys.tasks, job.task)
-  local route = declared and cmsgpack.unpack(declared).on_failure
+  local declared = tasks.get(tx, job.task)
+  local route = declared and declared.on_failure
   if route then
     local arguments = packing.array({ packing.NIL, cmsgpack.pack(job.id) })
     local handler = records.create(tx, tx.now, nil, route, arguments)

@@ -4,6 +4,7 @@
 ---   blocked  in no lane, until `history.blockers` is down to nothing
 ---   running  claimed by `history.worker`
 --- The other four are the ways to end, and jobs.finish moves a job there.
+local agenda = require("runtime.agenda")
 local claims = require("jobs.claims")
 local collections = require("runtime.collections")
 local lanes = require("jobs.lanes")
@@ -30,6 +31,8 @@ location.limits = nil
 --- Whether the job has yet to start, or to start again.
 ---@param job Job
 function location.is_queued(job) return job.finished == nil and job.location ~= "running" end
+
+local function giving_up_item(job) return agenda.item("give_up", job.id) end
 
 local function leave_lane(tx, job, lane)
   if not (job.taken_from or schedule.remove(lane, job.id)) then ready.remove(tx, lane, job.id) end
@@ -65,6 +68,9 @@ local function apply(tx, job, change)
   history.due = change.due or history.due
   if change.limit ~= nil then history.limit = change.limit or nil end
   history.lane_kind, history.is_retrying = change.lane_kind, change.is_retrying
+  if change.record and job.extras.give_up_after then
+    agenda.schedule(tx, giving_up_item(job), nil)
+  end
   if change.record or change.limit ~= nil then
     records.set_record(job, change.record or job.record)
   end
@@ -83,6 +89,15 @@ function location.arm_expiry(tx, job)
   end
 end
 
+--- Has jobs.giving_up look at the job when it is too late for it or, if it has ended, never.
+---@param tx Transaction
+---@param job Job
+function location.arm_giving_up(tx, job)
+  local last = not job.finished and records.last_start(job) or nil
+  local at = last and (records.is_too_late(tx, job) and tx.now or last + 1)
+  agenda.schedule(tx, giving_up_item(job), at)
+end
+
 ---@param tx Transaction
 ---@param job Job
 local function enter_queue(tx, job)
@@ -90,6 +105,7 @@ local function enter_queue(tx, job)
   local lane, due = lanes.of(tx, job), history.due
   job.location = history.blockers and "blocked" or lane.kind == "limited" and "limit" or "lane"
   location.arm_expiry(tx, job)
+  if job.extras.give_up_after or history.give_up_after then location.arm_giving_up(tx, job) end
   if history.is_retrying then collections.count(tx.keys.retrying, lane.name, 1) end
 
   if job.location == "blocked" then

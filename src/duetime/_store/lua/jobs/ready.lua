@@ -10,7 +10,7 @@ local call = redis.call
 local ready = {}
 
 local ALL = "all" -- the field that counts a lane's tombstones
-local ENTRY_ID, ENTRY_FIELDS, FIELD_VALUE = 1, 2, 2 -- in the server's reply for a stream entry
+local ENTRY_ID, ENTRY_FIELDS, FIELD_VALUE, ADMITTED_VALUE = 1, 2, 2, 4 -- in a stream's reply
 
 ---@class ReadyLane What this call knows of a lane's ready jobs, and what it has to store.
 ---@field lane Lane
@@ -27,6 +27,10 @@ local ENTRY_ID, ENTRY_FIELDS, FIELD_VALUE = 1, 2, 2 -- in the server's reply for
 ---@return string entry_id
 function ready.parse_entry(entry) return entry[ENTRY_FIELDS][FIELD_VALUE], entry[ENTRY_ID] end
 
+--- When its limit admitted the job, if it has one.
+---@param entry table
+function ready.admitted_at(entry) return tonumber(entry[ENTRY_FIELDS][ADMITTED_VALUE]) end
+
 --- Returned jobs have waited once already, so their lanes go before their equals.
 ---@param tx Transaction
 ---@param lane Lane
@@ -42,7 +46,11 @@ local function save_lane(tx, state)
   local has_arrivals = arrivals and state.taken < #arrivals
   if arrivals and has_arrivals then
     for at = state.taken + 1, #arrivals do
-      call("XADD", lane.stream, "*", "j", arrivals[at])
+      if lane.kind == "limited" then
+        call("XADD", lane.stream, "*", "j", arrivals[at], "admitted", tx.now)
+      else
+        call("XADD", lane.stream, "*", "j", arrivals[at])
+      end
     end
   end
 

@@ -22,11 +22,15 @@ local EXTRAS_AT = 11 -- the due time before them has a fixed width
 ---@field key_ttl? integer
 ---@field size? integer Of arguments that are kept apart.
 ---@field limit? table See `parse_limit`.
+---@field give_up_after? integer Zero for never.
 ---@field run? table See `parse_run`.
 ---@field late_run? table The same, for the job of an `on_late`.
 
 ---@class History
 ---@field due integer When the latest attempt is due.
+---@field first_due? integer When the first was, if that is not the record's due time.
+---@field give_up_after? integer As `limit` below.
+---@field key_task? string The name under which it has its key, if that is not its own task's.
 ---@field failures integer
 ---@field crashes integer Processes that have died with it since an attempt last ended.
 ---@field is_suspect? boolean One of them crashed, and did not just go silent.
@@ -149,6 +153,27 @@ end
 
 ---@param record string
 function records.has_extras(record) return string.byte(record, EXTRAS_AT) ~= NIL_BYTE end
+
+---@param job Job
+---@return integer
+function records.first_due(job)
+  return job.history.first_due or (select(2, cmsgpack.unpack_limit(job.record, 1, #HEAD)))
+end
+
+--- The last time at which an attempt may start, if the job has one.
+---@param job Job
+---@return integer?
+function records.last_start(job)
+  local after = job.extras.give_up_after or job.history.give_up_after
+  return after and after > 0 and records.first_due(job) + after or nil
+end
+
+--- Whether its next attempt cannot start by then.
+---@param tx Transaction
+---@param job Job
+function records.is_too_late(tx, job)
+  return math.max(tx.now, job.history.due) > (records.last_start(job) or math.huge)
+end
 
 --- Whether two records differ in their due times at most.
 function records.are_alike(a, b) return string.sub(a, EXTRAS_AT) == string.sub(b, EXTRAS_AT) end

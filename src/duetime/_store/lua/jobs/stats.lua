@@ -1,6 +1,7 @@
---- Counters for each queue, and two rings of recent periods, all of a fixed size.
+--- Counters for each queue and task, and two rings of recent periods, all of a fixed size.
 --- A tally is a list of numbers: the five outcomes, the buckets of lateness, those of duration, and
 --- the sums of both. A period keeps the outcomes and lateness only. _store/stats.py reads them.
+local tasks = require("jobs.tasks")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -9,10 +10,10 @@ local stats = {
   TALLY_SIZE = 49,
   PERIOD_SIZE = 26,
   RINGS = { { length = 60000, size = 60, first = 0 }, { length = 900000, size = 96, first = 60 } },
-  OTHER_QUEUES = "(other)",
+  OTHER = "(other)",
 }
 
-local MOST_QUEUES = 50
+local MOST_QUEUES, MOST_TASKS = 50, 1000
 local PERIOD_FORMAT = ">" .. string.rep("I4", 1 + stats.PERIOD_SIZE) -- its number, then its counts
 local PERIOD_BYTES = 4 * (1 + stats.PERIOD_SIZE)
 
@@ -23,14 +24,16 @@ local function add_into(sum, tally, size)
   return sum
 end
 
-local function add_to_totals(tx, queue, tally)
-  local key = tx.keys.totals
-  local stored = call("HGET", key, queue)
-  if not stored and call("HLEN", key) >= MOST_QUEUES then
-    queue, stored = stats.OTHER_QUEUES, call("HGET", key, stats.OTHER_QUEUES)
+--- What is stored ends in its place in the order in which the names were first counted.
+local function add_to_totals(key, most, name, tally)
+  local stored = call("HGET", key, name)
+  local place = not stored and call("HLEN", key) + 1
+  if place and place > most then
+    name, stored = stats.OTHER, call("HGET", key, stats.OTHER)
   end
   local sum = add_into(stored and cmsgpack.unpack(stored) or {}, tally, stats.TALLY_SIZE)
-  call("HSET", key, queue, cmsgpack.pack(sum))
+  if not stored then sum[stats.TALLY_SIZE + 1] = place end
+  call("HSET", key, name, cmsgpack.pack(sum))
 end
 
 local function add_to_ring(tx, ring, tally)
@@ -44,10 +47,10 @@ local function add_to_ring(tx, ring, tally)
   call("SETRANGE", tx.keys.periods, at, packed)
 end
 
-local function save(tx, tallies)
+local function save_queues(tx, tallies)
   local all = {}
   for queue, tally in pairs(tallies) do
-    add_to_totals(tx, queue, tally)
+    add_to_totals(tx.keys.totals, MOST_QUEUES, queue, tally)
     add_into(all, tally, stats.PERIOD_SIZE)
   end
   for _, ring in ipairs(stats.RINGS) do
@@ -55,22 +58,43 @@ local function save(tx, tallies)
   end
 end
 
----@param tx Transaction
----@param by_queue table<string, number[]> Each tally is the call's from now on.
-function stats.add(tx, by_queue)
-  local tallies = transaction.cache(tx, "tallies", save)
-  for queue, tally in pairs(by_queue) do
-    tallies[queue] = tallies[queue] and add_into(tally, tallies[queue], stats.TALLY_SIZE) or tally
+local function save_tasks(tx, tallies)
+  for task, tally in pairs(tallies) do
+    add_to_totals(tx.keys.task_totals, MOST_TASKS, task, tally)
   end
 end
 
+local function of_queues(tx) return transaction.cache(tx, "queue_tallies", save_queues) end
+
+local function of_tasks(tx) return transaction.cache(tx, "task_tallies", save_tasks) end
+
+local function add_all(tallies, more)
+  for name, tally in pairs(more) do
+    tallies[name] = tallies[name] and add_into(tally, tallies[name], stats.TALLY_SIZE) or tally
+  end
+end
+
+local function count_one(tallies, name, at)
+  tallies[name] = tallies[name] or {}
+  tallies[name][at] = (tallies[name][at] or 0) + 1
+end
+
+--- Each tally is the call's from now on.
 ---@param tx Transaction
----@param queue string
+---@param counts {queues: table<string, number[]>, tasks: table<string, number[]>}
+function stats.add(tx, counts)
+  add_all(of_queues(tx), counts.queues)
+  add_all(of_tasks(tx), counts.tasks)
+end
+
+--- Anybody can enqueue any name, so only a task that has been declared gets counters of its own.
+---@param tx Transaction
+---@param job Job
 ---@param outcome Ended
-function stats.count(tx, queue, outcome)
-  local tallies, at = transaction.cache(tx, "tallies", save), stats.OUTCOMES[outcome]
-  tallies[queue] = tallies[queue] or {}
-  tallies[queue][at] = (tallies[queue][at] or 0) + 1
+function stats.count(tx, job, outcome)
+  local task = tasks.get(tx, job.task) and tasks.present_name(tx, job.task) or stats.OTHER
+  count_one(of_queues(tx), job.queue, stats.OUTCOMES[outcome])
+  count_one(of_tasks(tx), task, stats.OUTCOMES[outcome])
 end
 
 return stats

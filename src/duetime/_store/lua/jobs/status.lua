@@ -3,6 +3,7 @@ local lanes = require("jobs.lanes")
 local packing = require("runtime.packing")
 local problems = require("jobs.problems")
 local records = require("jobs.records")
+local tasks = require("jobs.tasks")
 
 local call = redis.call
 local status = {}
@@ -40,7 +41,14 @@ end
 ---@param large_payload? string|false
 function status.describe(tx, job, large_payload)
   local its_status, waits_for = status.of_job(tx, job)
-  return packing.map({ id = job.id, status = its_status, waits_for = waits_for }, {
+  local declared = tasks.get(tx, job.task)
+  return packing.map({
+    id = job.id,
+    task = tasks.present_name(tx, job.task),
+    hidden = declared and declared.hidden or nil,
+    status = its_status,
+    waits_for = waits_for,
+  }, {
     record = job.record,
     state = records.pack_state(job),
     problems = problems.read(tx, job.id),

@@ -48,6 +48,7 @@ function runs.requeue(tx, job, change)
   local run = job.run --[[@as Run]]
   local rule = rules.get(tx, run.rule_id)
   if rule then
+    job.history.first_due = records.first_due(job)
     change.record = pack(rule, run, change.due or job.history.due)
     local waits_for_task = change.lane_kind == "unknown" or change.lane_kind == "unfit"
     if rule.task ~= job.task and waits_for_task then change.lane_kind = nil end

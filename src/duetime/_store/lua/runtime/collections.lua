@@ -62,4 +62,14 @@ function collections.count(key, field, change)
   if call("HINCRBY", key, field, change) == 0 then call("HDEL", key, field) end
 end
 
+---@param key string
+---@return table<string, string>
+function collections.read_hash(key)
+  local values = {}
+  for name, value in collections.pairs(call("HGETALL", key)) do
+    values[name] = value
+  end
+  return values
+end
+
 return collections

@@ -6,6 +6,7 @@ local NAMES = {
   meta = "meta", -- hash: the format number, the summary, retention and memory; permanent
   receipts = "receipts", -- hash: sender -> its last request; swept within seconds
   totals = "stats:totals", -- hash: queue -> counters; permanent, and of a fixed size
+  task_totals = "stats:tasks", -- hash: task -> counters; the same
   trimmed = "stats:trimmed", -- hash: what has been trimmed early, by kind; the same
   periods = "stats:periods", -- string: rings of recent counts; the same
 

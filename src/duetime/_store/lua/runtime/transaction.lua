@@ -8,6 +8,7 @@ local transaction = { FORMAT = 2 }
 
 -- A step is about as much work as moving one job. So many keep a script to a few milliseconds.
 local STEPS = 250
+local LAST_CLOCK_ID = 2 ^ 53 - 2 ^ 40 -- Lua counts exactly up to the first of these
 
 --- One field of the key `meta`. It spares a call a command for each thing that is rarely there.
 ---@class Summary
@@ -21,6 +22,7 @@ local STEPS = 250
 ---@field finished_bytes? integer
 ---@field failed_bytes? integer
 ---@field failed_jobs? integer
+---@field retention_falls_at? integer Set while no running worker keeps as much as holds.
 ---@field pins? integer Of all jobs.
 ---@field compacts_until? integer Set while memory is short (see jobs.problems).
 ---@field trimmed? Trimmed[] What has been trimmed early, until a worker is told.
@@ -36,7 +38,7 @@ local STEPS = 250
 ---@field keys Keys
 ---@field now integer In ms. A test can stop this clock.
 ---@field now_us integer
----@field real_now integer In ms. Leases, receipts and ids keep to it, so a test's clock may jump.
+---@field real_now integer In ms. Leases and receipts keep to it, so a test's clock may jump.
 ---@field real_us integer
 ---@field has_test_clock boolean
 ---@field format? integer Nil until the namespace stores anything.
@@ -107,11 +109,11 @@ function transaction.spend(tx, steps)
 end
 
 --- Returns the first of `count` new numbers. They follow the clock, so that a server which has
---- lost its data does not hand an old id to a new job.
+--- lost its data does not hand an old id to a new job, and so that an id tells a job's age.
 ---@param tx Transaction
 ---@param count integer
 function transaction.reserve_numbers(tx, count)
-  local first = math.max((tx.summary.last_id or 0) + 1, tx.real_us)
+  local first = math.max((tx.summary.last_id or 0) + 1, math.min(tx.now_us, LAST_CLOCK_ID))
   tx.summary.last_id = first + count - 1
   return first
 end

@@ -5,6 +5,7 @@ local agenda = require("runtime.agenda")
 local limits = require("flow.limits")
 local records = require("jobs.records")
 local retention = require("jobs.retention")
+local tasks = require("jobs.tasks")
 local transaction = require("runtime.transaction")
 local workers = require("workers.workers")
 
@@ -62,7 +63,7 @@ end
 --- Jobs may still wait under the task's own limit after a deploy has removed or named it. They get
 --- the numbers of the limit that the task has now, if any.
 function adopters.task(tx, name, packed)
-  call("HSET", tx.keys.tasks, name, packed)
+  tasks.set(tx, name, packed)
   local limit, own_name =
     records.parse_limit(cmsgpack.unpack(packed).limit or NO_LIMIT), "task:" .. name
   if limit.name == own_name or call("HEXISTS", tx.keys.limits, own_name) == 1 then
@@ -127,24 +128,31 @@ function manifests.elect(tx, subject)
 end
 
 local RETENTION = agenda.item("retention", "all")
+local RETENTION_FALLS_AFTER = 10 * 60 * 1000 -- so that it outlasts a restart of its worker
+
+local function is_below(retention_of_some, held)
+  for name, value in pairs(held) do
+    if (retention_of_some[name] or value) < value then return true end
+  end
+  return false
+end
 
 --- Trimming cannot be undone, so of each allowance the most that any running worker gives holds.
---- It falls only at the election.
+--- It falls only at an election.
 ---@param tx Transaction
 ---@param profile Profile
 function manifests.declare_retention(tx, profile)
   local held = retention.get(tx) or {}
+  if not is_below(profile.retention, held) then tx.summary.retention_falls_at = nil end
   for name, value in pairs(profile.retention) do
     held[name] = math.max(value, held[name] or 0)
   end
   retention.set(tx, held)
-  if not agenda.due_at(tx, RETENTION) then agenda.soon(tx, RETENTION) end
+  agenda.soon(tx, RETENTION)
 end
 
 ---@param tx Transaction
-function manifests.retract_retention(tx, elect_at)
-  manifests.call_election(tx, RETENTION, math.max(elect_at, agenda.due_at(tx, RETENTION) or 0))
-end
+function manifests.retract_retention(tx) agenda.soon(tx, RETENTION) end
 
 ---@type Handler
 function manifests.elect_retention(tx)
@@ -156,7 +164,11 @@ function manifests.elect_retention(tx)
     end
   end
   transaction.spend(tx, #profiles / WORKERS_PER_STEP)
-  if next(most) then retention.set(tx, most) end
+  local falls_at = tx.summary.retention_falls_at or tx.now + RETENTION_FALLS_AFTER
+  local is_early = falls_at > tx.now and is_below(most, retention.get(tx) or {})
+  tx.summary.retention_falls_at = is_early and falls_at or nil
+  if next(most) and not is_early then retention.set(tx, most) end
+  return tx.summary.retention_falls_at
 end
 
 return manifests

@@ -22,7 +22,7 @@ local outcomes = {}
 ---| "decline" # It was not started, for no fault of its own. It may be put off.
 ---| "park" # It was not started, because the worker does not know its task.
 ---| "unfit" # It was not started, because its arguments do not fit, for `cause`.
----| "limit" # It was not started, because it needs the permit of `limit`.
+---| "terms" # It was not started, because it lacks its task's `limit` or `give_up_after`.
 ---| "progress" # It is still running.
 ---| "stuck" # It is still running, at `stack`, although it was told to stop.
 
@@ -33,16 +33,18 @@ local outcomes = {}
 ---@field due_kind? "a"|"d"
 ---@field due_millis? integer
 ---@field limit? table
+---@field give_up_after? integer
 ---@field progress? number[]
 ---@field cause? string
 ---@field stack? string
 
-local NOT_STARTED = { decline = true, park = true, limit = true }
+local NOT_STARTED = { decline = true, park = true, terms = true }
 
 ---@param job Job
 local function may_retry_in_its_slot(tx, job)
   local is_held_back = job.limit or job.history.cancelled or lanes.is_paused(tx, job.queue)
-  return not is_held_back and requeueing.group_status(tx, job) ~= "paused"
+  return not (is_held_back or records.is_too_late(tx, job))
+    and requeueing.group_status(tx, job) ~= "paused"
 end
 
 ---@param job Job
@@ -75,6 +77,7 @@ local function settle(tx, worker, outcome)
     return records.save_state(tx, job)
   end
 
+  history.give_up_after = outcome.give_up_after or history.give_up_after
   if verb == "unfit" then return misfits.put_back(tx, worker, job, outcome) end
   if not NOT_STARTED[verb] then
     job.started, history.misfit = history.claimed_at, nil

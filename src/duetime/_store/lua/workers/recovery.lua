@@ -50,7 +50,7 @@ function recovery.remove(tx, profile, problem)
   -- declaration does not come back for a moment.
   local elect_at = problem and tx.now + profile.lease or tx.now
   tx.caches.profiles = nil
-  manifests.retract_retention(tx, elect_at)
+  manifests.retract_retention(tx)
   local item = agenda.item("recovery", name)
   agenda.start_steps(tx, item, {
     worker_id = profile.id,

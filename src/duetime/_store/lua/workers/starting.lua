@@ -2,6 +2,7 @@
 local agenda = require("runtime.agenda")
 local allowance = require("workers.allowance")
 local finish = require("jobs.finish")
+local giving_up = require("jobs.giving_up")
 local limits = require("flow.limits")
 local location = require("jobs.location")
 local reading = require("rules.reading")
@@ -36,6 +37,7 @@ end
 ---@param job Job
 function starting.may_start(tx, worker, job)
   if job.extras.expires and finish.expire_if_overdue(tx, job) then return false end
+  if giving_up.fail_if_too_late(tx, job) then return false end
   local group_status = job.run and requeueing.group_status(tx, job)
   if group_status == "cancelled" then
     finish.job(tx, job, "cancelled")
