@@ -103,7 +103,7 @@ def test_producer(app, spawn, stored):
         (["backfill", "start", "--rule", "1", *SPAN, "--mode", "synchronised"], "'synchronized'"),
         (["backfill", "start"], "either a FILE"),
         (["backfill", "start", "-"], "not valid JSON"),
-        (["backfill", "start", "missing.json"], "No such file"),
+        (["backfill", "start", "missing.json"], "no file"),
         (["worker", "sample:app", "--lease", "soon"], "not a duration"),
         (["worker", "sample:app", "--processes", "0"], "processes"),
         (["worker", "sample.py"], "module:attribute"),
