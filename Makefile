@@ -14,7 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test test-versions lint demo bench chaos soak test-servers clean
 
 test: lint $(NEWEST)/installed
-	"$(BIN)/pytest" --numprocesses 6 $(ARGS)
+	"$(BIN)/pytest" --numprocesses 6 --dist worksteal $(ARGS)
 
 # All tests on Python 3.14, and on 3.11 with the lowest versions that pyproject.toml allows.
 test-versions: $(NEWEST)/installed

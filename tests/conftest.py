@@ -1,3 +1,4 @@
+import gc
 import importlib
 import itertools
 import os
@@ -27,6 +28,10 @@ from support.waiting import PATIENCE, wait_until
 
 # A shell's background job ignores Ctrl-C, and the programs that the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would search all that the tests have imported
 
 
 @pytest.fixture(autouse=True)

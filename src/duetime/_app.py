@@ -14,6 +14,7 @@ from duetime._client.core import Core
 from duetime._client.declaring import Declarer
 from duetime._client.job import Job
 from duetime._client.job_list import Jobs
+from duetime._client.origins import running_module
 from duetime._client.overview import Queues, Stats, Workers
 from duetime._client.registry import Middleware
 from duetime._client.rules import Rules
@@ -132,7 +133,7 @@ class App(Declarer):
 
         If it raises, nothing is sent.
         """
-        self._core.enqueue_hooks.append(check_callback(function, "on_enqueue", "the call"))
+        self._core.registry.add_enqueue_hook(function, running_module())
         return function
 
     def middleware(self, function: Middleware) -> Middleware:
@@ -140,7 +141,7 @@ class App(Declarer):
 
         It is given `current()`, and yields once. The first one declared is the outermost.
         """
-        self._core.registry.add_middleware(function)
+        self._core.registry.add_middleware(function, running_module())
         return function
 
     def instrument(self, tracer_provider: Any = None) -> None:

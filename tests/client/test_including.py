@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from duetime import App, DuetimeError, InvalidInput, Limit, Tasks, current
+from duetime.testing import harness
 
 MAIL = """
     from duetime import Limit, Tasks
@@ -209,3 +210,24 @@ def test_a_decorator_supplies_a_parameter(app):
     assert job.result(0) == ["the session", 7, 1, [7], {"row": 1}]
     with pytest.raises(InvalidInput, match="'session'"):
         task.enqueue(7, session=1)
+
+
+def test_after_a_supplied_parameter_in_the_middle_arguments_go_by_keyword(app):
+    task = app.task(name="t", supplied="session")(lambda first, session=None, last=0: 1)
+    assert task.bind(1, last=2).kwargs == {"last": 2}
+    with pytest.raises(InvalidInput, match="too many positional"):
+        task.bind(1, 2)
+
+
+def test_a_reload_drops_what_the_module_no_longer_has_and_doubles_no_hook(module):
+    core = module("core", "import duetime\napp, calls = duetime.App(), []")
+    source = """
+        from core import app, calls
+        app.on_enqueue(lambda call: calls.append(call))
+        send = app.task(name="send")(lambda: 1)
+    """
+    chores = module("chores", source + '    app.rule(name="r", every="1d")(lambda: 1)')
+    module("chores", source)
+    with harness(core.app):
+        importlib.reload(chores).send.enqueue()
+        assert (len(core.calls), [*core.app._core.registry.rules]) == (1, [])

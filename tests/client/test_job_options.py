@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import signal
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -196,3 +197,12 @@ def test_inline_jobs_run_in_the_tests_thread(offline, duetime_harness):
     asyncio.run(t.aadvance("1m"))
     threads = [offline.jobs.get(job.result(0)).result(0) for job in jobs]
     assert threads == [threading.get_ident()] * 2
+
+
+def test_ctrl_c_in_an_inline_job_reaches_the_test_and_the_harness_goes_on(offline, duetime_harness):
+    t, signals = duetime_harness(offline, inline=True), [signal.SIGINT]
+    job = offline.task(name="t")(lambda: signals and signal.raise_signal(signals.pop())).enqueue()
+    with pytest.raises(KeyboardInterrupt):
+        t.drain()
+    t.drain()
+    assert (job.info().status, job.info().errors) == ("complete", [])

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, PositiveInt, SecretStr
 from starlette.testclient import TestClient
 
-from duetime import InvalidInput, JobLogFilter
+from duetime import InvalidInput, JobLogFilter, Limit
 from duetime.web import create_app
 
 TOKEN, PASSWORD = "tok-4821", "pass'word-77"
@@ -93,3 +93,24 @@ def test_a_default_redacts_where_it_applies_also_a_rules_params_and_older_jobs(m
     assert (before.info().args, plain.info().args) == ([0, "***"], ["***"])
     assert old.rules.get("r").info().params == run.info().kwargs == {"token": "***"}
     assert (run.result(0), plain.result(0)) == (True, SecretStr(TOKEN))
+
+
+def test_a_secret_stays_hidden_however_it_is_passed_or_used(app, make_app, caplog):
+    def refuse(*secrets):
+        raise ValueError([getattr(each, "get_secret_value", each.__str__)() for each in secrets])
+
+    def gathered(*some: SecretStr, **more: SecretStr):
+        refuse(*some, *more.values())
+
+    app.task(gathered, name="gathered", retries=0)
+    make_app().enqueue("gathered", [TOKEN], {"other": TOKEN + "b"})
+    app.task(name="large", retries=0)(lambda key, pad: refuse(key)).enqueue(
+        SecretStr(TOKEN), "x" * 20_000
+    )
+    options = {"limit": Limit(concurrency=1, per="token"), "backoff": lambda _: 1 / 0, "retries": 1}
+    app.task(name="per", redact="token", **options)(lambda token: refuse(token)).enqueue(TOKEN)
+    rows = [f"{TOKEN}-{n}" for n in range(5000)]
+    app.task(name="rows", redact="rows", retries=0)(lambda rows: refuse(*rows)).enqueue(rows)
+    app.worker().run(until_idle=True)
+    assert app.stats.totals().failed_jobs == 4 and list(app.jobs.list(search=TOKEN)) == []
+    assert "tok-" not in repr(list(make_app().jobs.list())) + caplog.text

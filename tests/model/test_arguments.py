@@ -127,7 +127,12 @@ def test_a_value_arrives_and_returns_equal_and_of_its_type(app, annotation, valu
 
 @pytest.mark.parametrize(
     ("annotation", "sent", "arrives"),
-    [(float, 3, 3.0), (None, (1, 2), [1, 2]), (Sequence[int], (1, 2), [1, 2])],
+    [
+        (float, 3, 3.0),
+        (None, (1, 2), [1, 2]),
+        (Sequence[int], (1, 2), [1, 2]),
+        (list[int], (1, 2), [1, 2]),
+    ],
 )
 def test_the_two_conversions_that_are_allowed(app, annotation, sent, arrives):
     received = []
@@ -175,7 +180,6 @@ UNFIT = [
     (UUID, str(AN_ID)),
     (UUID | str, str(AN_ID)),
     (date, WARSAW),
-    (list[int], (1, 2)),
     (list[int], [1, "2"]),
     (Annotated[int, msgspec.Meta(gt=0)], 0),
     (Stop, {"at": WARSAW, "fare": "1"}),

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
+import msgspec
 import numpy
 import pydantic
 import pytest
@@ -59,6 +60,10 @@ class Cat(BaseModel):
 class Dog(BaseModel):
     name: str = ""
     age: int = 0
+
+
+class Puppy(Dog):
+    pass
 
 
 class Card(BaseModel):
@@ -117,6 +122,8 @@ AS_THEY_ARE = [
     (Login, Login(user="ada", password="sesame", more={"since": DAY})),
     (Link, Link(HttpUrl("https://a.example/"), 1)),
     (Cat | Dog, Dog(name="Rex")),
+    (Dog | Puppy, Puppy()),
+    (list[Dog | Puppy], [Puppy(), Dog()]),
     (list[Cat | Dog], [Dog(name="Rex"), Cat(age=2)]),
     (Annotated[Card | Cash, Field(discriminator="kind")], Cash(amount=1)),
     (dict[str, Card | Cash], {"a": Card(), "b": Cash(amount=1)}),
@@ -170,6 +177,9 @@ def test_the_members_of_a_union_keep_which_fields_were_set(members):
         (Link, Link(HttpUrl("https://a.example/"), 0), "clicks"),
         (AwareDatetime, datetime(2027, 1, 4), "timezone"),
         (HttpUrl, "https://a.example/", "pass it as HttpUrl"),
+        (Note | SignedNote, SignedNote("a"), "which its union has too"),
+        (str | Size, Size.SMALL, "which its union has too"),
+        (Annotated[int, msgspec.Meta(gt=0), Field(description="a count")], -1, ">= 1"),
         (SafeString, "<b>", "pass it as SafeString"),
         (dict, MultiValueDict({"a": [1, 2]}), "would arrive as"),
         (Any, numpy.zeros(2), "tolist"),

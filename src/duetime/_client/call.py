@@ -88,7 +88,7 @@ class Call(Generic[R]):
         return tracing.send([self._trace_link], sending) if tracing else sending
 
     def _new_job(self) -> NewJob:
-        template, hooks = self._template, self._core.enqueue_hooks
+        template, hooks = self._template, self._core.registry.enqueue_hooks
         if hooks or self._meta is not None:
             call = copy(self)  # what a hook adds is for this one job
             call._meta = dict(self.meta)

@@ -23,7 +23,6 @@ class Core:
     retention: Retention
     lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None
     registry: Registry = field(default_factory=Registry)
-    enqueue_hooks: list[Callable[[Any], object]] = field(default_factory=list)
     shared_sends: SharedSends = field(default_factory=SharedSends)
     tracing: "Tracing | None" = None
     is_under_harness: bool = False

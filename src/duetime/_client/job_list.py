@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from duetime._client.job import Job, describe
@@ -17,6 +16,7 @@ from duetime._store import jobs
 from duetime._store.jobs import JobChange, StoredJob
 from duetime._store.listing import JobFilter, list_jobs
 from duetime._store.requests import Operation, Page
+from duetime._store.stored import Extras
 
 if TYPE_CHECKING:
     from duetime._client.core import Core
@@ -112,8 +112,10 @@ class Jobs:
             hidden = self._core.registry.hidden_of(job.record.task, job.hidden)
             if not (chosen.search and has_secrets(job.record.payload, hidden)):
                 return True
-            masked = replace(job.record, payload=Raw(pack(shown(job.record.payload, hidden))))
-            return chosen.search == job.id or chosen.search.encode() in pack((masked, job.problems))
+            record, extras = job.record, job.record.extras or Extras()
+            texts = (record.task, record.queue, extras.key, extras.meta, job.problems)
+            visible = pack((*texts, shown(record.payload, hidden)))
+            return chosen.search == job.id or chosen.search.encode() in visible
 
         if chosen.task and (task := self._core.registry.by_name.get(chosen.task)):
             chosen = replace(chosen, task=task.name, aliases=task._settings.aliases)

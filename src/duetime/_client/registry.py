@@ -4,7 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from duetime._client.context import JobContext
 from duetime._client.origins import Origin
@@ -17,6 +17,7 @@ from duetime._model.redaction import Hidden
 from duetime._model.rules import Route, RuleDefinition, upstream_first
 from duetime._store.stored import TaskDeclaration
 
+Layer: TypeAlias = Callable[[JobContext], AbstractContextManager[None]]
 Middleware: TypeAlias = Callable[[JobContext], Iterator[None]]
 
 
@@ -38,7 +39,8 @@ class Registry:
         self.tasks: dict[str, AnyTask] = {}
         self.by_name: dict[str, AnyTask] = {}
         self.rules: dict[str, RuleDefinition] = {}
-        self.middleware: list[Callable[[JobContext], AbstractContextManager[None]]] = []
+        self.middleware: list[Layer] = []
+        self.enqueue_hooks: list[Callable[[Any], object]] = []
         self.changes = 0
         # Which run of a module has declared each task's name, rule's id and limit's name.
         self._origins: dict[tuple[str, str], Origin] = {}
@@ -46,6 +48,8 @@ class Registry:
         self._limits: dict[str, StoredLimit] = {}
         self._awaited_rules: set[str] = set()
         self._handlers: set[str] = set()
+        self._hooks: dict[tuple[int, str | None], tuple[Any, Origin]] = {}
+        self._last_runs: dict[str, Origin] = {}  # by the name of the module
 
     @property
     def has_process_tasks(self) -> bool:
@@ -55,6 +59,7 @@ class Registry:
         self, task: AnyTask, origin: Origin, script_name: str | None, rule: RuleDefinition | None
     ) -> None:
         """What an earlier run of the same module has declared is replaced."""
+        self._forget_if_reloaded(origin)
         names, limit = dict.fromkeys((task.name, *task._settings.aliases)), task._limit
         if rule:
             self._check_rule(rule, origin)
@@ -85,6 +90,20 @@ class Registry:
         if rule:
             self.rules[rule.fields.id], self._origins["rule", rule.fields.id] = rule, origin
         self.changes += 1
+
+    def _forget_if_reloaded(self, origin: Origin) -> None:
+        """A notebook's cells are one module too, but each adds to the others."""
+        earlier, self._last_runs[origin.module] = self._last_runs.get(origin.module), origin
+        if earlier and origin.file and earlier.file == origin.file and origin.is_rerun_of(earlier):
+            for kind, name in [
+                key for key, its in self._origins.items() if its.code is earlier.code
+            ]:
+                del self._origins[kind, name]
+                if kind == "rule":
+                    del self.rules[name]
+                elif kind == "task":
+                    self.tasks.pop(name, None)
+                    del self.by_name[name]
 
     def _is_taken(self, kind: str, name: str, origin: Origin) -> bool:
         earlier = self._origins.get((kind, name))
@@ -135,13 +154,37 @@ class Registry:
             raise InvalidInput(f"on_late: {name} must take the window's Run, or nothing.") from None
         return route_of(task)
 
-    def add_middleware(self, function: Middleware) -> None:
+    @contextmanager
+    def around_all(self, layer: Layer) -> Iterator[None]:
+        self.middleware.insert(0, layer)
+        try:
+            yield
+        finally:
+            self.middleware.remove(layer)
+
+    def add_enqueue_hook(self, function: Callable[[Any], object], origin: Origin) -> None:
+        self._add_hook(
+            self.enqueue_hooks, check_callback(function, "on_enqueue", "the call"), origin
+        )
+
+    def _add_hook(self, hooks: list[Any], hook: Any, origin: Origin) -> None:
+        """It takes the place of the one that an earlier run of its module has declared."""
+        name = (id(hooks), getattr(hook, "__qualname__", None))
+        earlier, its_origin = self._hooks.get(name, (None, origin))
+        if name[1] and origin.is_rerun_of(its_origin):
+            hooks[hooks.index(earlier)] = hook
+        else:
+            hooks.append(hook)
+        self._hooks[name] = hook, origin
+
+    def add_middleware(self, function: Middleware, origin: Origin) -> None:
         if not inspect.isgeneratorfunction(function):
             raise InvalidInput(
                 f"Middleware is a plain `def` that yields once, not {brief(function)}. "
                 "It serves async tasks too."
             )
-        self.middleware.append(contextmanager(check_callback(function, "middleware", "the job")))
+        layer = contextmanager(check_callback(function, "middleware", "the job"))
+        self._add_hook(self.middleware, layer, origin)
 
     def declarations(self) -> dict[str, TaskDeclaration]:
         names = {name: [name] for name in self.tasks}

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.msgpack import Decoder
 
+from duetime._model.annotations import parts_of_annotation
 from duetime._model.errors import brief
 from duetime._model.fidelity import ATOMS, Comparison, Unfit
 from duetime._model.plain import as_plain
@@ -105,6 +106,9 @@ class Codec:
         self._validator = validator_for(annotation, has_decoder=bool(whole))
         # msgspec takes no union whose members look alike on the wire, so those are tried in turn.
         self._decoders = whole or self._decoders_of(members)
+        parts = [*parts_of_annotation(annotation, into_models=True)]
+        self._union_members = [m for part in parts for m in _members(part) if m is not part]
+        self._has_meta = bool(whole) and any(isinstance(part, msgspec.Meta) for part in parts)
         self.is_msgspecs = bool(whole) and not (self._validator or unread)
         # Values of these types need no trial run. Beside other types, a str might become one.
         are_atoms = all(type(each) is type and each in ATOMS for each in members)
@@ -150,8 +154,8 @@ class Codec:
     def _ways_to_decode(self, data: Data) -> Iterator[Callable[[], Any]]:
         """A decoder takes a tag only where nothing is annotated, so other ways follow."""
         if validator := self._validator:
-            yield lambda: validator.load(_decode_tagged(data))
-            yield lambda: validator.load(_decode_untagged(data))
+            yield lambda: self._checked(validator.load(_decode_tagged(data)))
+            yield lambda: self._checked(validator.load(_decode_untagged(data)))
             return
         for _, decode in self._decoders:
             yield partial(decode, data)
@@ -162,6 +166,12 @@ class Codec:
                 yield lambda kind=annotation: _convert(_decode_tagged(data), kind)  # type: ignore[misc]
             for _, decode in self._decoders:
                 yield partial(decode, pack(_decode_untagged(data)))
+
+    def _checked(self, value: Any) -> Any:
+        """Pydantic knows nothing of msgspec's constraints."""
+        if self._has_meta:
+            msgspec.convert(value, self.annotation, dec_hook=lambda _kind, made: made)
+        return value
 
     def _decoders_of(self, annotations: Any) -> list[tuple[Any, Callable[[Data], Any]]]:
         decoders = []
@@ -175,9 +185,7 @@ class Codec:
         return decoders
 
     def _compare(self, value: object, data: bytes) -> Comparison:
-        if type(value) is tuple and (typing.get_origin(self.annotation) or self.annotation) is list:
-            raise Unfit("it is a tuple, and its annotation asks for a list")
-        comparison = Comparison()
+        comparison = Comparison(self._union_members)
         comparison.check(value, self.decode(data))
         return comparison
 

@@ -20,14 +20,17 @@ class Unfit(Exception):
 
 
 class Comparison:
-    """Raises `Unfit` at the first difference. A changed UTC offset is only noted."""
+    """Raises `Unfit` at the first difference. A changed UTC offset is only noted.
 
-    def __init__(self) -> None:
-        self.lost_offset = False
+    `members` are the types that a union names. Those must not arrive as their base.
+    """
+
+    def __init__(self, members: Collection[Any] = ()) -> None:
+        self.lost_offset, self._members = False, members
 
     def check(self, sent: Any, arrived: Any, depth: int = 0) -> None:
         if type(sent) is not type(arrived):
-            sent = _standing_for(sent, arrived)
+            sent = _standing_for(sent, arrived, type(sent) in self._members)
         if (kind := type(sent)) is Decimal:
             is_same = str(sent) == str(arrived)
         elif kind in ATOMS:
@@ -66,9 +69,11 @@ class Comparison:
 _SERVES_FOR = {(int, float), (tuple, list)}
 
 
-def _standing_for(sent: Any, arrived: Any) -> Any:
+def _standing_for(sent: Any, arrived: Any, is_named: bool) -> Any:
     """An instance of a subclass may arrive as its base, unless that loses something."""
     plain, name, other = as_plain(sent), type(sent).__name__, type(arrived).__name__
+    if is_named and (type(sent), type(arrived)) not in _SERVES_FOR:
+        raise Unfit(f"the {name} {brief(sent)} would arrive as {other}, which its union has too")
     if isinstance(plain, type(arrived)) or (type(plain), type(arrived)) in _SERVES_FOR:
         if is_record(plain) and len(parts_of(plain) or ()) != len(parts_of(arrived) or ()):
             raise Unfit(f"the {name} would lose the fields that {other} lacks; annotate it as such")

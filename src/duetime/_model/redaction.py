@@ -9,6 +9,9 @@ from duetime._model.payloads import Arguments, Place, as_arguments, by_place, sp
 from duetime._model.pydantic_models import drop_notes
 from duetime._model.tags import MASK, Data, Masked, decode_masked
 
+ANY_PLACE = "*"  # for secrets in *args or **kwargs
+
+_MOST_COMPARISONS, _KEPT_CHARACTERS = 10**7, 8000
 _SHORTEST_SECRET = 4  # hiding a shorter text wherever it occurs would garble the rest
 
 
@@ -26,8 +29,8 @@ def _masked(payload: Data, hidden: Hidden) -> Iterator[tuple[Place, Masked]]:
     parts, is_by_name = split(payload)
     for place, data in parts.items():
         masked = decode_masked(data)
-        drop_notes(masked.value)
-        is_unmarked = is_by_name and place in hidden.with_secrets and bytes(data) != NIL
+        may_have_one = place in hidden.with_secrets or ANY_PLACE in hidden.with_secrets
+        is_unmarked = is_by_name and may_have_one and bytes(data) != NIL
         if place in hidden.redacted or (is_unmarked and not masked.secrets):
             masked = Masked(MASK, [masked.value, *masked.secrets])
         yield place, masked
@@ -36,12 +39,12 @@ def _masked(payload: Data, hidden: Hidden) -> Iterator[tuple[Place, Masked]]:
 def shown(payload: Data, hidden: Hidden, typed: Arguments | None = None) -> Arguments:
     """`typed` are the arguments as the task gets them. They are used unless they hold a secret."""
     known = by_place(*typed) if typed else {}
-    return as_arguments(
-        {
-            place: value if secrets else known.get(place, value)
-            for place, (value, secrets) in _masked(payload, hidden)
-        }
-    )
+    values = {}
+    for place, (value, secrets) in _masked(payload, hidden):
+        if secrets or place not in known:
+            drop_notes(value)
+        values[place] = value if secrets else known.get(place, value)
+    return as_arguments(values)
 
 
 def _secret_values(payload: Data, hidden: Hidden) -> list[Any]:
@@ -69,6 +72,11 @@ def secrets_in(payload: Data, hidden: Hidden) -> list[str]:
 
 
 def hide(text: str, secrets: Sequence[str]) -> str:
+    """A long text with very many secrets keeps only its start, which bounds the work."""
+    if len(text) * len(secrets) > _MOST_COMPARISONS:
+        margin = len(secrets[0])  # in which the cut may have split a secret
+        if len(text) > _KEPT_CHARACTERS + margin:
+            return hide(text[: _KEPT_CHARACTERS + margin], secrets)[:-margin] + " [...]"
     for secret in secrets:
         text = text.replace(secret, MASK)
     return text

@@ -23,13 +23,27 @@ from duetime._model.payloads import (
 )
 from duetime._model.pydantic_models import is_secret
 from duetime._model.records import Run
-from duetime._model.redaction import Hidden
+from duetime._model.redaction import ANY_PLACE, Hidden
 from duetime._model.tags import REDACTED, Data, wrap
 
 _Plan: TypeAlias = dict[Place, tuple[str, Codec]]  # the parameter that each argument goes to
 
 _Kind = inspect.Parameter
 _GATHERING = (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
+
+
+def _without(whole: inspect.Signature, supplied: Collection[str]) -> inspect.Signature:
+    """After a gap in the middle, an argument by position would go to the wrong parameter."""
+    passed: list[inspect.Parameter] = []
+    has_gap = False
+    for each in whole.parameters.values():
+        if each.name in supplied:
+            has_gap = bool(passed)
+        elif not has_gap or each.kind is _Kind.VAR_KEYWORD:
+            passed.append(each)
+        elif each.kind is not _Kind.VAR_POSITIONAL:
+            passed.append(each.replace(kind=_Kind.KEYWORD_ONLY))
+    return whole.replace(parameters=passed)
 
 
 class Signature:
@@ -49,9 +63,7 @@ class Signature:
     ) -> None:
         self._function, self._task, self._is_early = function, task, is_early
         self._supplied, self._redacted = supplied, redacted
-        whole = signature_of(function)
-        passed = [each for each in whole.parameters.values() if each.name not in supplied]
-        self.parameters = whole.replace(parameters=passed)
+        self.parameters = _without(signature_of(function), supplied)
         self._plan = lru_cache(maxsize=64)(self._make_plan)
         # Types of positional arguments that have passed, and would with any value.
         self._safe_calls: set[tuple[type, ...]] = set()
@@ -124,11 +136,6 @@ class Signature:
         named = self.parameters.parameters
         return name in named and named[name].kind not in _GATHERING
 
-    def takes_keyword(self, name: str) -> bool:
-        kinds = [each.kind for each in self.parameters.parameters.values()]
-        is_gathered = _Kind.VAR_KEYWORD in kinds and name not in self.parameters.parameters
-        return self.has(name) or is_gathered
-
     def value_of(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What a call that fits gives this parameter."""
         place, parameter = self._positions[name], self.parameters.parameters[name]
@@ -143,7 +150,8 @@ class Signature:
             for name, codec in self._codecs.items()
             if any(map(is_secret, parts_of_annotation(codec.annotation, into_models=True)))
         ]
-        return Hidden(self._places_of(self._redacted), self._places_of(with_secrets))
+        gathered = [] if all(map(self.has, with_secrets)) else [ANY_PLACE]
+        return Hidden(self._places_of(self._redacted), [*self._places_of(with_secrets), *gathered])
 
     @cached_property
     def result(self) -> Codec:
@@ -175,7 +183,8 @@ class Signature:
 
     def _unfit(self, name: str, error: Unfit) -> Unfit:
         cause = str(error)
-        if name in self._redacted or name in self.hidden.with_secrets:  # it may quote the value
+        if name in self._redacted or {name, ANY_PLACE} & {*self.hidden.with_secrets}:
+            # The cause may quote the value.
             kind = self._codecs.get(name, ANY).annotation
             cause = f"it is no {inspect.formatannotation(kind)}, or cannot travel as data"
         return Unfit(f"argument {brief(name)}: {cause}")

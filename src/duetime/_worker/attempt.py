@@ -83,7 +83,7 @@ class Attempt(msgspec.Struct, eq=False):
 
     def drop_payload(self) -> None:
         """For large arguments, which would take their memory twice."""
-        self._secrets = self.secrets if any(self.task._signature.hidden) else []
+        self._secrets = self.secrets
         self.record.payload = msgspec.Raw()
 
     @property

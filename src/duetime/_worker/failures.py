@@ -111,7 +111,8 @@ def _wait_before_retry(attempt: Attempt, error: BaseException) -> int | None:
         try:
             return settings.backoff(attempt.number)
         except BaseException as problem:
-            _log(logging.ERROR, attempt, "has a backoff that raised", describe(problem), problem)
+            described = describe(problem, secrets=attempt.secrets)
+            _log(logging.ERROR, attempt, "has a backoff that raised", described, problem)
     return default_backoff(attempt.history.failures + 1)
 
 

@@ -1,17 +1,16 @@
 """What runs around each job: the app's middleware and, at debug level, two log lines."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from time import monotonic
 from typing import TypeAlias
 
 from duetime._client.context import JobContext
-from duetime._client.registry import Registry
+from duetime._client.registry import Layer, Registry
 from duetime._worker.log import logger
 
-Layer: TypeAlias = Callable[[JobContext], AbstractContextManager[None]]
 Layers: TypeAlias = Iterable[Layer]  # they are false if there are none
 
 

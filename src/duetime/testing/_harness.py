@@ -119,10 +119,11 @@ class Harness:
         retention = _KEEP_ALL if core.retention == Retention() else core.retention
         stack.enter_context(core.under_harness(store, retention))
         failures = Failures(self._app) if self._raises_errors else None
-        if failures:
-            core.registry.middleware.insert(0, failures.keep_error)
-            stack.callback(core.registry.middleware.remove, failures.keep_error)
         self._stepper = Stepper(core, self._start, failures, self._is_inline)
+        if failures:
+            stack.enter_context(core.registry.around_all(failures.keep_error))
+        if self._is_inline:
+            stack.enter_context(core.registry.around_all(self._stepper.pass_on_interrupt))
         self._stepper.start()
         stack.callback(self._stepper.finish)
 

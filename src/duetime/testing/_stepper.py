@@ -2,9 +2,13 @@
 
 import asyncio
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 
+from duetime._client.context import JobContext
 from duetime._client.core import Core
+from duetime._model.control import Snooze
 from duetime._store.clock import set_clock
 from duetime._worker.assembly import assembled
 from duetime._worker.exchange import ExchangeLoop
@@ -22,12 +26,14 @@ class Stepper:
     """
 
     _exchange: ExchangeLoop
+    _stepping: Future[None]
 
     def __init__(self, core: Core, now: int, failures: Failures | None, is_inline: bool) -> None:
         self._core, self.now, self._failures, self.is_inline = core, now, failures, is_inline
         self._options = check_worker_options(1, None, lease="1h", grace=0)
         self._declared = core.registry.changes
         self._shutdown = Shutdown(self._options.grace)
+        self._interrupts: list[BaseException] = []
         self._turn = asyncio.Lock()
         self._ready: Future[None] = Future()
         self._ended: Future[None] = Future()
@@ -47,10 +53,27 @@ class Stepper:
     def wait_for(self, stepping: Future[None]) -> None:
         """Inline, the waiting thread is the one that runs plain `def` jobs."""
         if self.is_inline:
-            threads = self._exchange.executor.threads
+            threads, self._stepping = self._exchange.executor.threads, stepping
             stepping.add_done_callback(lambda _: threads.let_one_go())
-            threads.serve()
+            while not stepping.done():
+                threads.serve()
+            if self._interrupts:
+                raise self._interrupts.pop()
         stepping.result()
+
+    @contextmanager
+    def pass_on_interrupt(self, _job: JobContext) -> Iterator[None]:
+        """A layer for inline jobs. Ctrl-C and a test's own failure are not the job's."""
+        try:
+            yield
+        except (Exception, asyncio.CancelledError, SystemExit):
+            raise
+        except BaseException as interrupt:
+            if isinstance(interrupt, BaseExceptionGroup):
+                raise
+            self._interrupts.append(interrupt)
+            self._stepping.cancel()
+            raise Snooze from None
 
     def _live(self) -> None:
         try:

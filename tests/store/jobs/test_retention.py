@@ -186,7 +186,7 @@ def test_an_outage_fills_no_server_with_tracebacks_and_every_job_can_be_retried(
 ):
     caplog.set_level(logging.CRITICAL)
     is_mended = False
-    task = app.task(name="t", backoff=0)(lambda: is_mended or refused())
+    task = app.task(name="t", retries=1)(lambda: is_mended or refused())
     jobs = app.enqueue_many([task.bind()] * 15_000)
     app.worker().run(until_idle=True)
     assert server.client.info("memory")["used_memory_peak"] < 20 * 2**20
