@@ -274,3 +274,13 @@ print(sys.version_info[:2] >= (3, 14), job.result(0))
     script.write_text(CHECKED.replace("from __future__ import annotations", "import sys") + run)
     process = spawn(newest_python, script)
     assert (process.wait(), process.output) == (0, f"True ({DAY!r}, [], Later(n=1))\n")
+
+
+def test_a_default_of_none_may_be_passed(app):
+    def greet(name: str = None, count: PositiveInt = None, counts: Counter[str] = None):  # noqa: RUF013
+        return name
+
+    task = app.task(greet)
+    jobs = [task.enqueue(None, None, None), task.enqueue("ada", 1, Counter("a"))]
+    app.worker().run(until_idle=True)
+    assert [job.result(0) for job in jobs] == [None, "ada"]

@@ -8,6 +8,7 @@ import pytest
 import sentry_sdk
 from sentry_sdk.integrations.logging import LoggingIntegration
 
+from duetime import Retry
 from support.waiting import wait_for_status
 
 CONFIGURED = """
@@ -109,3 +110,16 @@ def test_sentry_gets_the_exception_with_its_frames(app, working):
         ("TimeoutError", "hang"),
     ]
     assert [event["extra"]["job_id"] for event in events] == [job.id for job in jobs]
+
+
+def test_a_retry_that_the_task_asks_for_names_its_cause(app, caplog):
+    @app.task(retries=1)
+    def send():
+        try:
+            raise ConnectionError("421 try later")
+        except ConnectionError:
+            raise Retry  # noqa: B904
+
+    send.enqueue()
+    app.worker().run(until_idle=True)
+    assert "asked to be retried after ConnectionError: 421" in caplog.records[0].getMessage()

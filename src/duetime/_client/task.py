@@ -108,6 +108,7 @@ class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
     if not TYPE_CHECKING:  # so that a type checker refuses them too
         delay = _instead(".enqueue(...)")
         apply_async = _instead(".using(...).enqueue(...)")
+        apply = _instead("a plain call, task(...)")
         s = si = signature = _instead(".bind(...)")
         retry = _instead("`raise Retry(...)`")
         run_now = _instead("app.rules.get(id).run_now()")

@@ -13,7 +13,9 @@ class Retry(Exception):
         self.delay_millis = None if delay is None else duration_millis(delay, "delay", None)
 
     def __str__(self) -> str:
-        return "the task asked to be retried"
+        cause = self.__cause__ or (None if self.__suppress_context__ else self.__context__)
+        after = "" if cause is None else f" after {type(cause).__name__}: {cause}"
+        return f"the task asked to be retried{after}"
 
 
 class Snooze(Exception):

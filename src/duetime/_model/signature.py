@@ -4,7 +4,7 @@ import inspect
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from typing import Any, Optional, TypeAlias
 
 from duetime._model.annotations import parts_of_annotation, resolve, signature_of
 from duetime._model.codec import ANY, LARGEST, Codec, decoder_of, pack
@@ -230,16 +230,22 @@ class Signature:
     @cached_property
     def _codecs(self) -> dict[str, Codec]:
         parameters = self.parameters.parameters
-        return {name: self._codec(each.annotation) for name, each in parameters.items()}
+        return {
+            name: self._codec(each.annotation, each.default is None)
+            for name, each in parameters.items()
+        }
 
-    def _codec(self, annotation: Any) -> Codec:
+    def _codec(self, annotation: Any, takes_none: bool = False) -> Codec:
+        """`takes_none` is for `x: int = None`, as older code has it."""
         if annotation is inspect.Signature.empty:
             return ANY
         try:
             resolved = resolve(annotation, self._function, may_import=not self._is_early)
         except Exception as error:  # an import may raise anything
             return Codec(unread=str(error))
-        return Codec(resolved)
+        return Codec(
+            Optional[resolved] if takes_none and resolved not in (Any, object) else resolved
+        )
 
     def _make_plan(self, count: int, keywords: tuple[str, ...]) -> _Plan:
         try:

@@ -23,7 +23,8 @@ class Histogram:
 
     def percentile(self, percent: float) -> timedelta | None:
         """An estimate from the buckets, as for 50 or 99. None if there are no values."""
-        return percentile(self.counts, percent / 100)
+        is_single = sum(self.counts) == 1
+        return timedelta(seconds=self.sum) if is_single else percentile(self.counts, percent / 100)
 
 
 @dataclass(frozen=True, slots=True)
