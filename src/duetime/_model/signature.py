@@ -243,9 +243,8 @@ class Signature:
             resolved = resolve(annotation, self._function, may_import=not self._is_early)
         except Exception as error:  # an import may raise anything
             return Codec(unread=str(error))
-        return Codec(
-            Optional[resolved] if takes_none and resolved not in (Any, object) else resolved
-        )
+        is_optional = takes_none and resolved not in (Any, object)
+        return Codec(Optional[resolved] if is_optional else resolved)  # noqa: UP045
 
     def _make_plan(self, count: int, keywords: tuple[str, ...]) -> _Plan:
         try:
