@@ -22,7 +22,7 @@ test-versions: $(NEWEST)/installed
 	$(NEWEST)/bin/pytest --numprocesses 6 $(ARGS)
 	$(UV) venv --quiet --clear --python "$(BIN)/python" $(LOWEST)
 	$(UV) pip install --quiet --python $(LOWEST) --requirement requirements-dev.txt
-	$(UV) pip install --quiet --python $(LOWEST) --upgrade --resolution lowest-direct --editable ".[standard,otel,django,pydantic]"
+	$(UV) pip install --quiet --python $(LOWEST) --upgrade --resolution lowest-direct --editable ".[standard,otel,django,pydantic]" "opentelemetry-sdk>=1.30"
 	$(LOWEST)/bin/pytest --numprocesses 6 $(ARGS)
 
 lint: $(READY)

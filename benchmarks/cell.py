@@ -14,6 +14,7 @@ from typing import Any
 import redis
 
 from benchmarks.peers import Peer, Settings
+from benchmarks.postgres import start_postgres
 from duetime._store.server_binary import find_server_binary
 
 _PRODUCER_SECONDS = 120
@@ -52,6 +53,9 @@ class Cell:
         self.worker: subprocess.Popen | None = None
 
         port = free_port()
+        if peer.is_on_postgres:
+            self.url = start_postgres(stack, port)
+            return
         self.url = f"redis://127.0.0.1:{port}/0"
         command = [find_server_binary(), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
         server = start_process(stack, command, cwd=self.folder, stdout=subprocess.PIPE)

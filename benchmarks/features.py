@@ -89,7 +89,10 @@ def drains() -> Figures:
     """The best of three, in turns, since these ratios are close to 1."""
     figures: Figures = {}
     for _ in range(3):
-        for feature in ("plain", "no_statistics", "supervised", "key", "limit", "timeout"):
+        for feature in (
+            *("plain", "no_statistics", "supervised", "key"),
+            *("limit", "timeout", "order", "two_limits"),
+        ):
             rate = drain(DUETIME, WIDE | {"feature": feature})["drain_async"]
             figures[f"with_{feature}"] = max(rate, figures.get(f"with_{feature}", 0))
     return figures
@@ -167,6 +170,26 @@ def _fill(cell: Cell, count: int, name: str, **options) -> None:
         app.enqueue_many([task.using(**options).bind()] * 100_000)
 
 
+def _fill_line(cell: Cell) -> None:
+    """Its first job is not due, so it holds up the others."""
+    app = App(cell.url)
+    task = app.task(name="lined", ordered_by="tag")(lambda tag: None)
+    task.using(delay="1d").enqueue("one")
+    for _ in range(10):
+        app.enqueue_many([task.bind("one")] * 100_000)
+
+
+def _fill_waits(cell: Cell) -> None:
+    """A worker of its own takes each job to its wait."""
+    _fill(cell, 1_000_000, "waits")
+    cell.start_worker(1)
+    app = App(cell.url)
+    if not wait_for(lambda: app.queues.list()[0].waiting == 1_000_000, 300):
+        raise Stalled("not every job came to its wait")
+    cell.worker.terminate()
+    cell.worker.wait()
+
+
 def _start_slow_backfill(cell: Cell) -> None:
     _put_rules(app := App(cell.url), 100, "slow")
     app.backfills.start(_requests(100, 100_000))
@@ -184,6 +207,8 @@ def lateness_under_load() -> Figures:
         "backfill": _start_slow_backfill,
         "held": lambda cell: _fill(cell, 1_000_000, "held"),
         "waiting": lambda cell: _fill(cell, 5_000_000, "nothing", delay="1d"),
+        "receiving": _fill_waits,
+        "in_line": _fill_line,
     }
     delays = {name: delayed(DUETIME, DEFAULT, 3000, 6, 1.5, load) for name, load in loads.items()}
     with_pool = DEFAULT | {"pool": "prefork"}

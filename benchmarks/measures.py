@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.cell import Cell, Stalled, open_cell, wait_for
-from benchmarks.inside.probe import COMPUTING_SECONDS
+from benchmarks.inside.probe import COMPUTING_SECONDS, STEPS
 from benchmarks.peers import DEFAULT, DUETIME, Peer, Settings
 
 Figures = dict[str, float]
@@ -187,6 +187,29 @@ def retry(peer: Peer, settings: Settings) -> Figures:
     return {"retry": percentile(_delays_ms(samples, lambda n: samples["raises"][str(n)]), 0.99)}
 
 
+def steps(peer: Peer, settings: Settings) -> Figures:
+    """Steps a second. `backlog` counts them, and not their workflows."""
+    with open_cell(peer, settings) as cell:
+        if not peer.is_on_postgres:
+            cell.produce("load", count=peer.backlog // STEPS, task="steps")
+        cell.start_worker(peer.backlog)
+        return {f"steps_{cell.kind}": start_rate(cell.samples(60))}
+
+
+def signals(peer: Peer, settings: Settings) -> Figures:
+    """From a signal to the workflow that has waited for it."""
+    count = 300
+    with open_cell(peer, settings | {"waits": True}) as cell:
+        cell.start_worker(count)
+        if not peer.is_on_postgres:
+            cell.produce("load", count=count, task="receive", warm=True)
+        wait_for((cell.folder / "ready").exists, 30)
+        time.sleep(3)  # until all of them wait
+        sent = cell.produce("paced", count=count, rate=100, task="signal", warm=True)["times"]
+        delays = _delays_ms(cell.samples(8), sent.__getitem__)
+    return {"signal_p50": percentile(delays, 0.5), "signal": percentile(delays, 0.99)}
+
+
 def memory(peer: Peer, settings: Settings) -> Figures:
     with open_cell(peer, settings) as cell:
         before = cell.server_counters()["memory"]
@@ -199,12 +222,16 @@ MEASURES = {
     each.__name__: each
     for each in (
         *(enqueue, drain, steady, busy, lateness, burst),
-        *(immediate, retry, chain, processes, memory, recovery),
+        *(immediate, retry, chain, processes, steps, signals, memory, recovery),
     )
 }
 
 
 def settings_for(peer: Peer, measure: str) -> list[Settings]:
+    if measure in ("steps", "signals"):
+        return peer.workflows
+    if not peer.drain:
+        return []
     if measure == "recovery":
         return {"duetime": [DEFAULT | {"feature": "supervised"}], "bullmq": [DEFAULT]}.get(
             peer.name, []

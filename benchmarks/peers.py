@@ -19,12 +19,14 @@ DEFAULT: Settings = {"concurrency": 100}
 WIDE: Settings = {"concurrency": 1000}
 POLLING_FAST: Settings = DEFAULT | {"poll_ms": 5}
 IN_THREADS: Settings = DEFAULT | {"kind": "sync"}
+WORKFLOWS: list[Settings] = [{"concurrency": 300}, {"concurrency": 300, "kind": "sync"}]
 
 
 @dataclass(frozen=True)
 class Peer:
     """`drain` and `timely` list the settings to try; the best result of each measure counts.
 
+    `workflows` lists those for steps and signals, and a peer with no `drain` has only these.
     `timely` is for the measures of latency, and `waiting` for those whose jobs wait on I/O.
     `kind` is the queue's native sort of task, and `lead` the seconds that it needs to schedule
     3,000 jobs.
@@ -37,10 +39,12 @@ class Peer:
     drain: list[Settings]
     timely: list[Settings] = field(default_factory=lambda: [DEFAULT])
     waiting: Settings = field(default_factory=dict)
+    workflows: list[Settings] = field(default_factory=list)
     kind: str = "async"
     lead: float = 1.5
     is_node: bool = False
     acknowledges_first: bool = False
+    is_on_postgres: bool = False
 
     @property
     def home(self) -> Path:
@@ -78,6 +82,7 @@ DUETIME = Peer(
     ["--editable", str(ROOT), "--constraints", str(ROOT / "requirements-dev.txt")],
     backlog=200_000,
     drain=[DEFAULT, WIDE, IN_THREADS],
+    workflows=WORKFLOWS,
 )
 BULLMQ = Peer(
     "bullmq",
@@ -147,5 +152,14 @@ PEERS = [
         waiting={"pool": "threads", "prefetch": 4},
         kind="sync",
         lead=3.5,
+    ),
+    Peer(
+        "dbos",
+        "DBOS 3.9 (PostgreSQL)",
+        ["dbos==3.9.0"],
+        backlog=6000,
+        drain=[],
+        workflows=WORKFLOWS,
+        is_on_postgres=True,
     ),
 ]

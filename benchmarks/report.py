@@ -18,6 +18,9 @@ HIGHER_IS_BETTER = {
     "busy_rate",
     "processes",
     "cores",
+    "steps",
+    "steps_async",
+    "steps_sync",
 }
 TABLES = [
     {
@@ -43,6 +46,12 @@ TABLES = [
         ]
         for part, whose in [("_server", "server"), ("", "both")]
     },
+    {
+        "steps_async": "Async steps/s",
+        "steps_sync": "Plain `def` steps/s",
+        "signal_p50": "Signal p50",
+        "signal": "Signal p99",
+    },
 ]
 OTHERS = [peer.name for peer in PEERS if peer is not DUETIME]
 PYTHON = [name for name in OTHERS if name != BULLMQ.name]
@@ -50,7 +59,9 @@ PYTHON = [name for name in OTHERS if name != BULLMQ.name]
 
 def keep_best(figures: Figures, new: Figures) -> None:
     for name, value in new.items():
-        for key in {name, "drain"} if name.startswith("drain_") else {name}:
+        for key in (
+            {name, name.partition("_")[0]} if name.startswith(("drain_", "steps_")) else {name}
+        ):
             better = max if key in HIGHER_IS_BETTER else min
             figures[key] = better(value, figures.get(key, value))
 
@@ -124,6 +135,14 @@ TARGETS = [
         0.5,
     ),
     Target("Drain with a timeout, against plain", own("with_timeout", "with_plain"), 0.5),
+    Target("Drain in order, against the fastest peer", ahead("drain", OTHERS, "with_order"), 0.5),
+    Target(
+        "Drain with two limits, against the fastest peer",
+        ahead("drain", OTHERS, "with_two_limits"),
+        0.5,
+    ),
+    Target("Steps, against DBOS", ahead("steps", OTHERS), 20),
+    Target("Signal to resumed job p99, against DBOS", ahead("signal", OTHERS), 5),
     Target("Bulk enqueue, against the fastest peer", ahead("bulk", OTHERS), 2.5),
     Target("Bulk enqueue over HTTP, against in Python", own("http_bulk", "python_bulk"), 0.33),
     Target("One async enqueue at a time, against the fastest peer", ahead("serial", OTHERS), 1),
@@ -154,6 +173,13 @@ TARGETS = [
     ),
     at_most(
         "Lateness p99 with five million jobs waiting", own("lateness_waiting", "lateness_alone"), 2
+    ),
+    *(
+        at_most(f"Lateness p99 with a million jobs {doing}", own(figure, "lateness_alone"), 2)
+        for figure, doing in [
+            ("lateness_receiving", "waiting for a signal"),
+            ("lateness_in_line", "in line behind one value"),
+        ]
     ),
     at_most("Lateness p99 at 20,000 jobs/s", own("lateness_busy", "lateness_alone"), 2),
     Target("10,000 due at once, against the best peer", ahead("burst", OTHERS), 4),
@@ -238,7 +264,7 @@ def _figures_table(results: Results, columns: dict[str, str]) -> str:
     rows = [
         [peer.title, *(show(figures[name]) if name in figures else "-" for name in columns)]
         for peer in PEERS
-        if (figures := results.get(peer.name))
+        if columns.keys() & (figures := results.get(peer.name, {})).keys()
     ]
     return _table(["Queue", *columns.values()], rows)
 

@@ -1,4 +1,4 @@
-"""Offer ride searches to drivers in timed batches, and measure how late the offers start.
+"""Offer rides to drivers in timed batches, and measure how quickly the searches go on.
 
 duetime dev rides:app -- python rides.py
 """
@@ -7,63 +7,84 @@ import asyncio
 import logging
 import random
 import time
-from dataclasses import dataclass
-from uuid import UUID
+from collections import Counter
+from dataclasses import dataclass, field
 
-from duetime import App, Job, current
+from duetime import App, JobCancelled, current
 
-SEARCHES, SEARCHES_PER_SECOND = 3000, 500
-BATCHES, BETWEEN_BATCHES = 4, "400ms"
+SEARCHES, SEARCHES_PER_SECOND = 1000, 200
+BATCHES, SECONDS_FOR_A_BATCH = 4, 0.4
 
 app = App(defaults={"queue": "rides"})
 logging.getLogger("duetime").setLevel(logging.ERROR)  # this demo fails attempts on purpose
 
 
 @dataclass
-class Offer:
-    lateness: float
-    attempts: int
-    is_accepted: bool
-    next_offer: str | None
+class Search:
+    """The times are in seconds: from each batch's due time, and from the driver's signal."""
+
+    driver: int | None = None
+    lateness: list[float] = field(default_factory=list)
+    resumed_after: float | None = None
 
 
-@app.task(retries=3, expires="20s")
-async def offer(search: UUID, batch: int) -> Offer:
+async def offer(ride: int, batch: int) -> float:
     job = current()
     lateness = time.time() - job.due_at.timestamp()
-    dice = random.Random(f"{search} {batch} {job.attempt}")
-
     await asyncio.sleep(0.002)  # stands for pushing the offer to this batch of drivers
-    if job.attempt == 1 and dice.random() < 0.05:
+    if job.attempt == 1 and random.Random(f"{ride} {batch}").random() < 0.05:
         raise ConnectionError("the push gateway dropped the request")
-
-    is_accepted = dice.random() < 0.5
-    if is_accepted or batch == BATCHES:
-        return Offer(lateness, job.attempt, is_accepted, None)
-    # Later batches go first: their rider has been waiting.
-    following = await offer.using(delay=BETWEEN_BATCHES, priority=batch).aenqueue(search, batch + 1)
-    return Offer(lateness, job.attempt, False, following.id)
+    return lateness
 
 
-def offers_of(job: Job[Offer]) -> list[Offer]:
-    made = job.result(timeout="1m")
-    return [made, *offers_of(app.jobs.get(made.next_offer))] if made.next_offer else [made]
+@app.task(retries=3)
+async def search(ride: int) -> Search:
+    job, found = current(), Search()
+    for batch in range(BATCHES):
+        # After a wait or a retry, the offers that have been made give their stored result.
+        found.lateness.append(await job.astep("offer", offer, ride, batch))
+        try:
+            found.driver, sent_at = await job.areceive("accepted", timeout=SECONDS_FOR_A_BATCH)
+        except TimeoutError:
+            continue
+        found.resumed_after = time.time() - sent_at
+        break
+    return found
 
 
-def main() -> None:
-    jobs = app.enqueue_many(
-        offer.using(delay=0.5 + number / SEARCHES_PER_SECOND).bind(UUID(int=number), 1)
-        for number in range(SEARCHES)
-    )
-    offers = [each for job in jobs for each in offers_of(job)]
+async def play(ride: int) -> Search | None:
+    """A rider and the drivers, as the rest of an app would meet them."""
+    dice = random.Random(ride)
+    await asyncio.sleep(ride / SEARCHES_PER_SECOND)
+    job = await search.using(key=ride).aenqueue(ride)
+    await asyncio.sleep(dice.uniform(0, (BATCHES - 1) * SECONDS_FOR_A_BATCH))
+    if (luck := dice.random()) < 0.8:
+        await search.asignal(ride, "accepted", [dice.randrange(100), time.time()])
+    elif luck < 0.9:
+        await search.acancel(ride)
+    try:
+        return await job.aresult(timeout="1m")
+    except JobCancelled:
+        return None
 
-    accepted = sum(each.is_accepted for each in offers)
-    retried = sum(each.attempts > 1 for each in offers)
-    print(f"{SEARCHES:,} searches, {len(offers):,} offers, {retried} retried, {accepted:,} rides")
-    ms = sorted(each.lateness * 1000 for each in offers)
+
+def report(title: str, seconds: list[float]) -> None:
+    ms = sorted(each * 1000 for each in seconds)
     p50, p99 = ms[len(ms) // 2], ms[len(ms) * 99 // 100]
-    print(f"Lateness: p50 {p50:.1f} ms, p99 {p99:.1f} ms, max {ms[-1]:.1f} ms")
+    print(f"{title}: p50 {p50:.1f} ms, p99 {p99:.1f} ms, max {ms[-1]:.1f} ms")
+
+
+async def main() -> None:
+    played = await asyncio.gather(*map(play, range(SEARCHES)))
+    ended = [each for each in played if each]
+    rides = Counter(each.driver is not None for each in ended)
+    print(
+        f"{SEARCHES:,} searches: {rides[True]} rides, {rides[False]} with no driver, "
+        f"{len(played) - len(ended)} cancelled"
+    )
+    report("Lateness of offers", [late for each in ended for late in each.lateness])
+    report("Signal to resumed job", [each.resumed_after for each in ended if each.resumed_after])
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(main())

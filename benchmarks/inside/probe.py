@@ -10,6 +10,7 @@ from pathlib import Path
 TAG = "user-12345"  # every job's arguments are a number and this
 WARM_UP = -1
 COMPUTING_SECONDS = 0.05
+STEPS = 10
 
 _starts: dict[int, float] = {}
 _raises: dict[int, float] = {}
@@ -22,6 +23,14 @@ _folder = Path()
 def arm(folder: Path, expected: int) -> None:
     global _folder, _expected
     _folder, _expected = folder, expected
+
+
+def expected() -> int:
+    return _expected
+
+
+def step_numbers(workflow: int) -> range:
+    return range(workflow * STEPS, (workflow + 1) * STEPS)
 
 
 def hit(number: int) -> None:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from uuid import UUID
 
 from duetime._client.backfills import Backfills
 from duetime._client.by_name import ByName, NamedCall
@@ -83,8 +84,8 @@ class App(Declarer):
             _check_lifespan(lifespan)
         if not isinstance(defaults, Mapping | None):
             raise InvalidInput(f"defaults: give a dict of task options, not {brief(defaults)}.")
-        if "aliases" in (defaults or ()):
-            raise InvalidInput("defaults: aliases are those of one task. Give them to @app.task.")
+        for name in {"aliases", "ordered_by"}.intersection(defaults or ()):
+            raise InvalidInput(f"defaults: {name} is an option of one task. Give it to @app.task.")
         if not isinstance(retention, Retention | None):
             raise InvalidInput(f"retention: give a Retention(...), not {brief(retention)}.")
         if not (credential_provider is None or hasattr(credential_provider, "get_credentials")):
@@ -186,6 +187,16 @@ class App(Declarer):
     async def aenqueue_many(self, calls: Iterable[Call[R] | NamedCall]) -> list[Job[R]]:
         """The async twin of `enqueue_many`."""
         return await self._core.store.arun(self._enqueue_many(calls))
+
+    def signal(self, task: str, key: str | int | UUID, name: str, value: object = None) -> bool:
+        """As `task.signal`, for a task that is given by its name."""
+        return self._core.store.run(self._by_name.signal(task, key, name, value))
+
+    async def asignal(
+        self, task: str, key: str | int | UUID, name: str, value: object = None
+    ) -> bool:
+        """The async twin of `signal`."""
+        return await self._core.store.arun(self._by_name.signal(task, key, name, value))
 
     def worker(
         self,

@@ -158,3 +158,15 @@ async def grow(megabytes):
 @app.task
 def chatter(text):
     logging.getLogger("shop").info("said %s", text)
+
+
+@app.task
+async def workflow():
+    async def gated():
+        ledger.note("step", "gated")
+        while not ledger.is_open():
+            await asyncio.sleep(0.01)
+
+    await current().astep("first", ledger.note, "step", "first")
+    await current().astep("gated", gated)
+    return await current().areceive("go")

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 from msgspec.msgpack import decode
 
-from chaos.load import KEYS
-from chaos.workload import CONCURRENCY_LIMIT, RATE_LIMIT
+from chaos.load import KEYS, TENANTS
+from chaos.workload import CONCURRENCY_LIMIT, RATE_LIMIT, SIGNALS, TENANT_LIMIT
 
 UNREPLICATED_SECONDS = CLAIM_SECONDS = 1
 REJOIN_SECONDS = 1  # after harm ends, a worker needs an exchange to learn that it was given up
@@ -27,6 +27,10 @@ LEAST = {
     "concurrency_holds": 3,  # times at which the limit was reached
     "rate_holds": 5,  # the same
     "keys_hold": 30,
+    "order_holds": 30,
+    "both_limits_hold": 3,  # times at which a tenant's was reached
+    "no_finished_step_runs_again": 30,
+    "each_signal_is_received_once": 30,
     "each_live_window_ran_once_or_is_a_gap": 6,
     "each_job_ran_on_code_that_it_fits": 5,
     "no_key_leaks": 1,
@@ -47,7 +51,8 @@ class Attempt:
 
 
 def read_ledgers(folder):
-    by_job = defaultdict(list)
+    """Returns the attempts of each job, and what workflows have noted of their steps."""
+    by_job, step_notes = defaultdict(list), []
     for path in folder.iterdir():
         worker, pid = map(int, path.name.split("-"))
         open_attempts = {}
@@ -58,6 +63,8 @@ def read_ledgers(folder):
                     job_id, int(number), label, worker, pid, float(at)
                 )
                 by_job[job_id].append(open_attempts[job_id, number])
+            elif event == "stored":
+                step_notes.append((float(at), job_id, *label.split("/")))
             elif event == "overlap":
                 open_attempts[job_id, number].met_a_subprocess = True
             else:
@@ -65,7 +72,7 @@ def read_ledgers(folder):
                 attempt.end, attempt.has_raised = float(at), event == "raise"
     for attempts in by_job.values():
         attempts.sort(key=lambda attempt: (attempt.number, attempt.start))
-    return by_job
+    return by_job, step_notes
 
 
 class Checker:
@@ -75,7 +82,7 @@ class Checker:
         self._app, self._stored, self._load = app, stored, load
         self.seen = Counter()
         self._steps, self._failovers = steps, failovers
-        self._jobs = read_ledgers(fleet.ledgers)
+        self._jobs, self._step_notes = read_ledgers(fleet.ledgers)
         self._poisons = {job_id: self._jobs.pop(job_id, []) for job_id in {j.id for j in poisons}}
         self._harms = fleet.harms + [
             SimpleNamespace(
@@ -227,6 +234,50 @@ class Checker:
                 self._saw()
                 if running > 1:
                     yield f"{running} jobs of key {key} ran at once at {at}"
+
+    def check_order_holds(self):
+        for tenant in range(TENANTS):
+            line = [a for a in self._recorded.values() if a.label.startswith(f"ordered:{tenant}:")]
+            line.sort(key=lambda attempt: int(attempt.label.split(":")[2]))
+            for earlier, later in pairwise(line):
+                self._saw()
+                start = later.start if self._failovers else self._jobs[later.job_id][0].start
+                if start < earlier.end:
+                    yield f"{later.label} started before {earlier.label} had ended"
+
+    def check_both_limits_hold(self):
+        for running, at in self._at_once("shared:"):
+            if running > CONCURRENCY_LIMIT:
+                yield f"{running} jobs with two limits ran at once at {at}"
+        for tenant in range(TENANTS):
+            for running, at in self._at_once(f"shared:{tenant}:"):
+                self._saw(running == TENANT_LIMIT)
+                if running > TENANT_LIMIT:
+                    yield f"{running} jobs of tenant {tenant} ran at once at {at}"
+
+    def check_no_finished_step_runs_again(self):
+        """A task gets a step's outcome once it is stored, so it must never get another."""
+        outcomes = defaultdict(dict)
+        for at, job_id, number, outcome in sorted(self._step_notes):
+            outcomes[job_id, number].setdefault(outcome, at)
+        self._saw(len(outcomes))
+        for (job_id, number), first_seen in outcomes.items():
+            for earlier, later in pairwise(first_seen.values()):
+                lost = ((since - UNREPLICATED_SECONDS, end) for since, end in self._failovers)
+                if not any(since <= earlier <= end for since, end in lost):
+                    yield f"step {number} of {job_id} had another outcome at {later}"
+
+    def check_each_signal_is_received_once(self):
+        for job_id, sent in self._load.workflows.items():
+            self._saw(len(sent))
+            location, *_, received = self._states.get(job_id, [None, None])
+            if location != "complete":
+                yield f"workflow {job_id} is {location}, although it was sent {sent}"
+                continue
+            # A call that raised may have got through.
+            expected = [v for v, is_sure in sent.items() if is_sure or v in received][:SIGNALS]
+            if received != expected:
+                yield f"workflow {job_id} received {received} of {sent}"
 
     def check_rate_holds(self):
         """By the server's clock, and so for each stretch between two of its steps."""

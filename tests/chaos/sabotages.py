@@ -78,6 +78,20 @@ SABOTAGES = {
     ),
     "rate": in_lua("rate_holds", "flow/buckets.lua", "= bucket.starts > 0 and", "= false and"),
     "keys": in_lua("keys_hold", "flow/unique.lua", "if not holder then", "if true then"),
+    "order": in_lua("order_holds", "flow/order.lua", "if first then", "if false then"),
+    "tenants": in_lua(
+        "both_limits_hold",
+        "flow/values.lua",
+        ".. limit.value, limit)",
+        ".. limit.value .. tx.now, limit)",
+    ),
+    "steps": in_lua(
+        "no_finished_step_runs_again", "jobs/steps.lua", "== 1 and size then", "== 2 then"
+    ),
+    "signals": in_lua(
+        "each_signal_is_received_once",
+        *("flow/waits.lua", "if not signals.add(tx, job, name, value) then", "if false then"),
+    ),
     "rules": in_lua(
         "each_live_window_ran_once_or_is_a_gap",
         *("main.lua", 'require("rules.firing").tend(tx, id)', "nil"),

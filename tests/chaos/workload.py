@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from functools import cache
 
 from chaos.sabotages import SABOTAGES
@@ -13,7 +14,8 @@ from chaos.versions import First, Second
 from duetime import App, Limit, Retention, Run, current
 from support.processes import kill_my_container
 
-CONCURRENCY_LIMIT, RATE_LIMIT = 3, 40
+CONCURRENCY_LIMIT, RATE_LIMIT, TENANT_LIMIT = 3, 40, 2
+SIGNALS = 3
 VERSION = First if os.environ.get("CHAOS_VERSION") == "1" else Second
 
 if clock_error := float(os.environ.get("CHAOS_CLOCK_ERROR", 0)):
@@ -50,6 +52,35 @@ async def work(label, seconds=0, failures=0):
 plain = app.task(name="plain")(work)
 limited = app.task(name="limited", limit=Limit(concurrency=CONCURRENCY_LIMIT))(work)
 rated = app.task(name="rated", limit=Limit(rate=f"{RATE_LIMIT}/s"))(work)
+both_limits = [Limit(concurrency=CONCURRENCY_LIMIT), Limit(concurrency=TENANT_LIMIT, per="tenant")]
+
+
+async def work_for(label, seconds=0, failures=0, tenant=None):
+    return await work(label, seconds, failures)
+
+
+app.task(name="ordered", ordered_by="tenant")(work_for)
+app.task(name="shared", limit=both_limits)(work_for)
+
+
+async def take_step():
+    await asyncio.sleep(0.01)
+    return time.clock_gettime(time.CLOCK_REALTIME)
+
+
+@app.task(name="workflow")
+async def workflow(label, seconds=0):
+    """Its short timeouts race with its signals. It notes each outcome, replayed ones too."""
+    job, received = current(), []
+    while len(received) < SIGNALS:
+        number = len(received)
+        note("stored", f"{number}/{await job.astep('work', take_step)}")
+        for timeout in (0.03, 0.06, None):
+            with suppress(TimeoutError):
+                received.append(await job.areceive("go", timeout))
+                break
+    await job.asleep("rest", 0.01)
+    return received
 
 
 @app.task(name="versioned")

@@ -1,6 +1,7 @@
 import json
 import signal
 
+from duetime import current
 from support.by_hand import HandWorker
 from support.processes import DUETIME
 
@@ -124,3 +125,18 @@ def test_dev_starts_with_a_locale_that_is_not_installed(cli, tmp_path):
     (tmp_path / "chores.py").write_text("from duetime import App\napp = App()\n")
     absent = {"LANG": "xx_YY.UTF-8", "LC_ALL": "xx_YY.UTF-8", "DUETIME_URL": ""}
     assert cli("dev", "chores:app", "--", "echo", "up", env=absent).stdout == "up\n"
+
+
+def test_signals_and_steps(app, cli):
+    task = app.task(name="t")(lambda: [current().receive("a"), current().receive("b")])
+    job = task.using(key="k").enqueue()
+    child = cli("job", "enqueue", "t", "--after", job.id, "--when", "ended").stdout.strip()
+    assert cli("job", "signal", "a", "--job", job.id, "--value", '{"n": 1}').returncode == 0
+    app.worker().run(until_idle=True)
+    shown = cli("job", "show", job.id).stdout
+    assert "waiting for the signal 'b'" in shown and shown.count("receive") == 2
+    assert cli("job", "signal", "b", "--task", "t", "--key", "other").returncode == 1
+    assert "either --job" in cli("job", "signal", "b", "--task", "t").stderr
+    assert cli("job", "signal", "b", "--task", "t", "--key", "k").returncode == 0
+    app.worker().run(until_idle=True)
+    assert (job.result(0), app.jobs.get(child).info().steps[0].name) == ([{"n": 1}, None], "a")

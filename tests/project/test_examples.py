@@ -22,7 +22,11 @@ def test_taxi_flags_the_holidays_and_the_blizzard(cli):
     ]
 
 
-def test_rides_makes_every_offer_and_reports_its_lateness(cli):
-    counts, lateness = run_example(cli, "rides").splitlines()
-    assert counts == "3,000 searches, 5,495 offers, 271 retried, 2,818 rides"
-    assert re.fullmatch(r"Lateness: p50 [\d.]+ ms, p99 [\d.]+ ms, max [\d.]+ ms", lateness)
+def test_rides_ends_every_search_and_reports_its_times(cli):
+    counts, *times = run_example(cli, "rides").splitlines()
+    ends = re.fullmatch(
+        r"1,000 searches: (\d+) rides, (\d+) with no driver, (\d+) cancelled", counts
+    )
+    assert sum(map(int, ends.groups())) == 1000 and min(map(int, ends.groups())) > 0
+    for line, title in zip(times, ("Lateness of offers", "Signal to resumed job"), strict=True):
+        assert re.fullmatch(rf"{title}: p50 [\d.]+ ms, p99 [\d.]+ ms, max [\d.]+ ms", line)

@@ -72,7 +72,7 @@ def evaluate(server, expression, *arguments):
 
 def test_lua_reads_a_job_as_python_writes_it(server):
     limit, run = (
-        StoredLimit("n", "v", 1, 2, 3),
+        StoredLimit("n", "v", 1, 2, 3, ["m", "w", 4, 5, 6]),
         StoredRun("r", 4, 5, "g", "00001", "UTC", True),
     )
     record = Record(2**40, Extras(limit=limit, run=run), 7, "q", "t", msgspec.Raw(b"\xc0"))

@@ -12,7 +12,15 @@ decode = Decoder(ext_hook=lambda code, data: (code, bytes(data))).decode
 ENDED = ("complete", "failed", "cancelled", "expired")
 SINGLE_KEYS = {
     *("meta", "receipts", "agenda", "agenda:cursors", "stats:totals", "stats:periods"),
-    *("stats:trimmed", "stats:tasks", "failed-bytes", "tracebacks", "pins", "overdue"),
+    *(
+        "stats:trimmed",
+        "stats:tasks",
+        "failed-bytes",
+        "tracebacks",
+        "pins",
+        "overdue",
+        "step-bytes",
+    ),
     *("jobs", "states", "errors", "payloads", "results", *(f"log:{each}" for each in ENDED)),
     *("expiries", "dependencies", "unique", "unique:expiries", "tasks", "owners", "leases"),
     *("lanes", "lanes:by-queue", "lanes:due", "lanes:ready", "lanes:retrying"),
@@ -55,9 +63,17 @@ def _job(job_id, record, state):
         location=location or ("limit" if limit else "lane"),
         lane=f"{priority - 201 * bool(run and run[3])}:{queue}" + (f"\t{kind}" if kind else ""),
         bucket=limit and f"{limit[0]}\t{limit[1]}",
+        second_bucket=limit and limit[5:] and limit[5] and f"{limit[5][0]}\t{limit[5][1]}",
+        order=history.get("order") or extras.get("order"),
         history=history,
         run=run,
     )
+
+
+def _backlogs_of(job):
+    """That of its lane and, if it has two limits, that of its value."""
+    backlog = f"{job.bucket}\t{job.lane}"
+    return [f"{backlog}\n", f"{backlog}\n{job.second_bucket}"] if job.second_bucket else [backlog]
 
 
 class Audit:
@@ -106,7 +122,7 @@ class Audit:
         keys, lanes = self._keys, self._keys["lanes"]
         queues = set(map(queue_of, lanes))
         groups = {*keys["groups"], *self._items("unfinished_start"), *self._items("pass")}
-        failed = (job_id for job_id, status in self._ended.items() if status == "failed")
+        failed = (job_id for job_id, status in self._ended.items() if status != "complete")
         owners = {
             ("due:{}", "ready:{}", "tombstones:{}"): lanes,
             ("blocked:{}", "lanes:ready:{}", "wakeup:live:{}", "wakeup:backfill:{}"): queues,
@@ -126,7 +142,10 @@ class Audit:
             ("starts:{}", "line:{}"): keys["limits:buckets"],
             ("failed:{}",): keys["failed-bytes"],
             ("pinned:{}",): {*self._unfinished, *self._items("pins"), *failed},
-            ("held:{}",): keys["limits:backlogs"],
+            ("held:{}", "values:{}"): keys["limits:backlogs"],
+            ("waiters:permit\t{}",): keys["limits:buckets"],
+            ("steps:{}", "signals:{}"): keys["step-bytes"],
+            ("order:{}",): {job.order for job in self._unfinished.values()},
         }
         owned = {form.format(n) for forms, names in owners.items() for form in forms for n in names}
         restricted = {name for name in self._names if name.startswith("restricted:")}
@@ -134,7 +153,7 @@ class Audit:
         assert keys["agenda:cursors"].keys() <= keys["agenda"].keys()
 
     def check_that_all_about_a_job_goes_with_it(self):
-        for key in ("states", "errors", "payloads", "results"):
+        for key in ("states", "errors", "payloads", "results", "step-bytes"):
             assert self._keys[key].keys() <= self._keys["jobs"].keys(), key
         assert self._ended.keys() <= {*self.logged, *self._keys["overdue"]}, (
             "an ended job would never be trimmed"
@@ -168,7 +187,7 @@ class Audit:
             assert found[place] == expected[place], place
 
     def _is_held(self, job):
-        return job.id in self._keys[f"held:{job.bucket}\t{job.lane}"]
+        return job.id in self._keys[f"held:{_backlogs_of(job)[-1]}"]
 
     def _places_of(self, job):
         if job.location == "running":
@@ -177,7 +196,7 @@ class Audit:
         if job.location == "blocked":
             return [f"blocked {job.queue}"]
         if job.location == "limit" and self._is_held(job):
-            return [f"held {job.bucket}\t{job.lane}", f"blocked {job.queue}"]
+            return [f"held {_backlogs_of(job)[-1]}", f"blocked {job.queue}"]
         return [f"lane {job.lane}"]
 
     def check_that_workers_can_find_every_lane(self):
@@ -255,7 +274,7 @@ class Audit:
         lists = self._under("pinned:").values()
         pins = Counter(i if isinstance(i, str) else i.decode() for ids in lists for i in ids)
         assert self._counts("pins") == pins and self._summary.get("pins", 0) == pins.total()
-        assert set(self._keys["overdue"]) <= pins.keys() & self._ended.keys()
+        assert set(self._keys["overdue"]) <= pins.keys() - self._unfinished.keys()
 
     def check_that_no_key_or_dependency_outlives_its_job(self):
         for field, entry in self._keys["unique"].items():
@@ -273,9 +292,9 @@ class Audit:
         for job in self._unfinished.values():
             if job.location == "limit":
                 waiting[job.bucket] += 1
-                (held if self._is_held(job) else admitted)[f"{job.bucket}\t{job.lane}"] += 1
+                (held if self._is_held(job) else admitted).update(_backlogs_of(job))
             elif job.location == "running":
-                permits[job.bucket] += bool(job.bucket)
+                permits.update(filter(None, [job.bucket, job.second_bucket]))
 
         def field(records, name):
             return Counter({key: record[name] for key, record in records.items()})
@@ -284,12 +303,55 @@ class Audit:
         assert field(buckets, "waiting") == waiting
         assert (field(backlogs, "held"), field(backlogs, "admitted")) == (held, admitted)
         in_line = {f"{key}\t{lane}" for key, line in self._under("line:").items() for lane in line}
+        in_line |= {
+            key + value for key, values in self._under("values:").items() for value in values
+        }
         assert in_line == {key for key, backlog in backlogs.items() if backlog.get("is_in_line")}
         assert field(buckets, "in_line") == Counter(
             {k: len(v) for k, v in self._under("line:").items()}
         )
         timed = self._items("backlog")
-        assert all(key in in_line or key in timed or admitted[key] for key in held), "held for ever"
+        awaiting = {
+            i.partition("\t")[2] for items in self._under("waiters:permit").values() for i in items
+        }
+        for key in held:
+            if not key.endswith("\n"):
+                assert key in in_line | timed | awaiting or admitted[key], "held for ever"
+            elif self._keys[f"values:{key}"]:
+                assert key in in_line | timed or admitted[key], "values are held for ever"
+
+    def check_the_order(self):
+        expected = defaultdict(set)
+        for job in self._unfinished.values():
+            if job.order:
+                expected[job.order].add(job.id)
+        sequences = self._under("order:")
+        assert {name: set(ids) for name, ids in sequences.items()} == expected
+        for ids in sequences.values():
+            histories = [self._unfinished[job_id].history for job_id in ids]
+            behind = [
+                "order" in (h.get("waits_for"), *h.get("also_waits_for", ())) for h in histories
+            ]
+            assert behind == [False] + [True] * (len(ids) - 1), "a sequence is out of order"
+
+    def check_the_steps(self):
+        sizes = self._counts("step-bytes")
+        assert self._summary.get("has_steps", False) == bool(self._keys["step-bytes"])
+        for job_id, size in sizes.items():
+            signals = self._keys[f"signals:{job_id}"]
+            values = [value for name, value in signals.items() if name[0].isdigit()]
+            assert len(values) == int(signals.get("count", 0))
+            assert size == sum(map(len, [*self._keys[f"steps:{job_id}"], *values]))
+        waiting = {
+            i: job.history["wait"] for i, job in self._unfinished.items() if "wait" in job.history
+        }
+        assert {i for i, wait in waiting.items() if "ends_at" in wait} == self._items("wait")
+        for job_id, wait in waiting.items():
+            signals, name = self._keys[f"signals:{job_id}"], wait["name"]
+            assert self._unfinished[job_id].location == "blocked"
+            assert wait["kind"] == "sleep" or signals.get(f"sent\t{name}") == signals.get(
+                f"taken\t{name}"
+            )
 
     def check_that_rules_and_groups_know_their_runs(self):
         listed = {job_id for ids in self._under("manual:").values() for job_id in ids}

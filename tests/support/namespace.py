@@ -1,6 +1,18 @@
 """What a namespace stores, read past the product."""
 
+from itertools import chain
+
 from support.audit import Audit
+
+# Scripts, since a worker may be writing.
+_SNAPSHOT = """local dumps = {}
+for at, key in ipairs(redis.call("KEYS", KEYS[1] .. "*")) do
+  dumps[at] = { key, redis.call("DUMP", key) }
+end
+return dumps"""
+_ROLL_BACK = """
+for _, key in ipairs(redis.call("KEYS", KEYS[1] .. "*")) do redis.call("DEL", key) end
+for at = 1, #ARGV, 2 do redis.call("RESTORE", ARGV[at], 0, ARGV[at + 1]) end"""
 
 _READS = {
     b"hash": lambda client, key: client.hgetall(key),
@@ -66,13 +78,11 @@ class Namespace:
         return Audit(self.contents(name for name in self.names() if name.startswith("log:"))).logged
 
     def snapshot(self):
-        return self._each(list(self.names()), lambda client, key: client.dump(key))
+        return dict(self.client.eval(_SNAPSHOT, 1, self.prefix))
 
     def roll_back(self, snapshot):
         """Loses the writes since the snapshot, as a failover does."""
-        self._each(list(self.names()), lambda client, key: client.unlink(key))
-        for name, dumped in snapshot.items():
-            self.client.restore(self.prefix + name, 0, dumped)
+        self.client.eval(_ROLL_BACK, 1, self.prefix, *chain(*snapshot.items()))
 
     def end_lease(self, worker_id):
         """The next upkeep gives the worker up, however long the server has been silent."""

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 from web_support import MARKUP, TWO_DAYS, drain, problem, strict
 
+from duetime import current
 from duetime.web import create_app
 
 
@@ -228,3 +229,28 @@ def test_a_job_is_run_now_and_says_why_it_has_no_result(app, http):
     drain(app)
     job = http.get(path).json()
     assert job["status"] == "complete" and "cannot be stored" in job["result_error"]
+
+
+def test_signals_steps_and_flow_options(app, http):
+    app.task(name="flow", ordered_by="mail.to")(
+        lambda mail: [current().receive("a"), current().receive(MARKUP)]
+    )
+    drain(app)  # a job by name is in its line at once if a worker has declared the task
+    limits = [{"rate": "9/s"}, {"concurrency": 1, "per": "mail.to"}]
+    body = {"task": "flow", "kwargs": {"mail": {"to": "ada"}}, "key": 7, "limit": limits}
+    first, second = http.post("/api/jobs", json=[body, body | {"key": 8}]).json()
+    assert second["waiting_for"] == "an earlier job in its line"
+    path = f"/api/jobs/{first['id']}"
+    assert http.post(f"{path}/signal", json={"name": "a", "value": [1]}).json() == {
+        "delivered": True
+    }
+    drain(app)
+    assert [step["outcome"] for step in http.get(path).json()["steps"]] == ["done", None]
+    assert MARKUP not in (page := http.get(f"/jobs/{first['id']}").text) and "receive" in page
+    for key, delivered in ((9, False), (7, True)):
+        answer = http.post("/api/jobs/signal", json={"task": "flow", "key": key, "name": MARKUP})
+        assert answer.json() == {"delivered": delivered}
+    drain(app)
+    assert http.get(path).json()["result"] == [[1], None]
+    assert "key, name, task" in problem(http.post("/api/jobs/signal", json={"name": "a"}), 400)
+    assert "'value'" in problem(http.post(f"{path}/signal", json={"name": "a", "valeu": 1}), 400)

@@ -15,7 +15,7 @@ from duetime._model.text import indented
 from duetime._store.enqueue import read_task
 from duetime._store.prefixes import complete_id
 
-cli = Typer(help="Enqueue, inspect, cancel, retry and delete jobs.", no_args_is_help=True)
+cli = Typer(help="Enqueue, inspect, signal, cancel, retry and delete jobs.", no_args_is_help=True)
 
 Status = Annotated[str | None, Option("--status", metavar="STATUS", help="Only with this status.")]
 Task = Annotated[str | None, Option("--task", metavar="NAME", help="Only of this task.")]
@@ -48,6 +48,9 @@ def enqueue(
     after: Annotated[
         list[str] | None, Option(metavar="JOB_ID", help="Wait for this job. May be repeated.")
     ] = None,
+    when: Annotated[
+        str | None, Option(metavar="HOW", help="complete, or ended to run however those end.")
+    ] = None,
     retries: Annotated[int | None, Option(metavar="N", help="By default the task's.")] = None,
     timeout: Annotated[str | None, Option(metavar="DURATION", help="For each attempt.")] = None,
     give_up_after: Annotated[
@@ -62,7 +65,7 @@ def enqueue(
     app = App(url, namespace=namespace)
     given: dict[str, Any] = {
         "delay": delay, "at": at, "queue": queue, "priority": priority, "expires": expires,
-        "key": key, "key_ttl": key_ttl, "replace": replace, "retries": retries,
+        "key": key, "key_ttl": key_ttl, "replace": replace, "retries": retries, "when": when,
         "timeout": timeout, "give_up_after": give_up_after,
         "after": after and [_job(app, each).id for each in after],
     }  # fmt: skip
@@ -151,6 +154,34 @@ def run_now(
     report(as_json, info, f"Job {job.id} {outcome}.")
 
 
+@cli.command()
+def signal(
+    name: Annotated[str, Argument(metavar="NAME", help="The signal's name.")],
+    job_id: Annotated[str | None, Option("--job", metavar="JOB_ID", help="To this job.")] = None,
+    task: Annotated[
+        str | None, Option(metavar="NAME", help="To this task's job with --key.")
+    ] = None,
+    key: Annotated[str | None, Option(metavar="TEXT", help="The key of that job.")] = None,
+    value: Annotated[str, Option(metavar="JSON", help="What the job receives.")] = "null",
+    url: Url = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a signal to a job. The exit code is 1 if no unfinished job got it."""
+    if bool(job_id) == bool(task or key) or bool(task) != bool(key):
+        raise InvalidInput("Give either --job, or --task with --key.")
+    app, data = App(url, namespace=namespace), parse_json(value, "--value")
+    has_arrived = (
+        _job(app, job_id).signal(name, data)
+        if job_id
+        else app.signal(task or "", key or "", name, data)
+    )
+    sentence = "The job has got the signal." if has_arrived else "No unfinished job got the signal."
+    report(as_json, {"delivered": has_arrived}, sentence)
+    if not has_arrived:
+        raise Exit(WORK_FAILED)
+
+
 def _job(app: App, id_or_prefix: str) -> Job[Any]:
     return app.jobs.get(app._core.store.run(complete_id("job", id_or_prefix)))
 
@@ -192,6 +223,15 @@ def _show(job: Job[Any], as_json: bool) -> None:
             "Result": result.get("result_error") or preview(list(result.values()), {}, 2000),
         }
     )
+    if info.steps:
+        print()
+        print_table(
+            ["Step", "Kind", "Started", "Finished", "Outcome", "Until"],
+            (
+                [s.name, s.kind, s.started_at, s.finished_at, s.outcome, s.ends_at]
+                for s in info.steps
+            ),
+        )
     if info.stack is not None:
         print(f"\nIt has not stopped, and is at:{indented(info.stack)}")
     for error, alike in groupby(info.errors):

@@ -18,7 +18,7 @@ Commands:
   web        Serve the dashboard, the HTTP API and /metrics.
   status     Show the queues, how late they are, and the workers.
   doctor     Check that the server is set up to keep jobs safe, and name each fix.
-  job        Enqueue, inspect, cancel, retry and delete jobs.
+  job        Enqueue, inspect, signal, cancel, retry and delete jobs.
   task       Show how each task's jobs have gone.
   queue      List, pause, resume and clear queues.
   rule       Make, inspect and control rules.

@@ -2,18 +2,21 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
 from duetime._client.call import Call
 from duetime._model.errors import InvalidInput
-from duetime._model.limits import value_text
+from duetime._model.limits import stored_limit
 from duetime._model.names import check_name
-from duetime._model.options import JobOptions, check_options
+from duetime._model.options import JobOptions, check_key, check_options
 from duetime._model.payloads import encode_by_name
+from duetime._model.selectors import Selector
 from duetime._store.enqueue import JobTemplate, read_task
 from duetime._store.requests import Operation
+from duetime._store.steps import signal_key
 from duetime._store.store import Store
 
 if TYPE_CHECKING:
@@ -40,7 +43,8 @@ class ByName:
         """
         name, store, defaults = check_name(name, "task"), self._core.store, self._core.defaults
         if task := self._core.registry.by_name.get(name):
-            return JobTemplate(task.name, task._settings, None if task._limit_per else task._limit)
+            limit = None if task._per else task._limit
+            return JobTemplate(task.name, task._settings, limit, task._order)
         read_at, template = self._published.get((store, name), (0, None))
         if template and time.monotonic() < read_at + _FRESH_SECONDS:
             return template
@@ -54,26 +58,38 @@ class ByName:
             "give_up_after": declared.give_up_after,
         }
         limit = None if declared.limit_per else declared.limit
-        template = JobTemplate(name, msgspec.structs.replace(defaults, **routing), limit)
+        template = JobTemplate(
+            name, msgspec.structs.replace(defaults, **routing), limit, declared.order
+        )
         if len(self._published) >= _MOST_REMEMBERED:
             self._published.clear()
         self._published[store, name] = (time.monotonic(), template)
         return template
+
+    def signal(self, task: str, key: object, name: str, value: object) -> Operation[bool]:
+        known = self._core.registry.by_name.get(task := check_name(task, "task"))
+        aliases = (known.name, *known._settings.aliases) if known else ()
+        return signal_key(task, aliases, check_key(key), name, value)
 
     def bind(self, template: JobTemplate, call: NamedCall) -> Call[Any]:
         args, kwargs = call.get("args"), call.get("kwargs")
         payload = encode_by_name(
             template.task, () if args is None else args, {} if kwargs is None else kwargs
         )
+        sequence = None
+        if template.order:
+            with suppress(InvalidInput):  # the worker says what is wrong with the arguments
+                sequence = template.order.sequence_of(args or (), kwargs or {})
         if _CALL_FIELDS.issuperset(call):
-            return Call(self._core, template, payload)
+            return Call(self._core, template, payload, "", sequence)
 
         check_options(call, _CALL_FIELDS | _OPTIONS, "job")
         options = {name: value for name, value in call.items() if name not in _CALL_FIELDS}
         settings, limit, value = template.settings.with_job_options(options), template.limit, ""
-        if options.get("limit") and (own := settings.limit):
-            limit = own._stored(template.task, is_the_tasks_own=False)
-            if own.per and own.per not in (kwargs or ()):
-                raise InvalidInput(f"limit: by name, give {own.per!r} in kwargs.")
-            value = value_text(call["kwargs"][own.per]) if own.per else ""
-        return Call(self._core, JobTemplate(template.task, settings, limit), payload, value)
+        if options.get("limit"):
+            limit = stored_limit(settings.limit, template.task, is_the_tasks_own=False)
+            if (per := settings.limit_per) and per.partition(".")[0] not in (kwargs or ()):
+                raise InvalidInput(f"limit: by name, give {per!r} in kwargs.")
+            value = Selector(per).text_in((), call["kwargs"]) if per else ""
+        template = JobTemplate(template.task, settings, limit, template.order)
+        return Call(self._core, template, payload, value, sequence)

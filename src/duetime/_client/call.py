@@ -21,13 +21,26 @@ R = TypeVar("R")
 class Call(Generic[R]):
     """A call whose arguments have been checked. Each `enqueue` makes a job of it."""
 
-    __slots__ = ("_core", "_limit_value", "_meta", "_payload", "_template", "_trace_link")
+    __slots__ = (
+        "_core",
+        "_limit_value",
+        "_meta",
+        "_payload",
+        "_sequence",
+        "_template",
+        "_trace_link",
+    )
 
     def __init__(
-        self, core: "Core", template: JobTemplate, payload: bytes, limit_value: str = ""
+        self,
+        core: "Core",
+        template: JobTemplate,
+        payload: bytes,
+        limit_value: str = "",
+        sequence: str | None = None,
     ) -> None:
         self._core, self._template = core, template
-        self._payload, self._limit_value = payload, limit_value
+        self._payload, self._limit_value, self._sequence = payload, limit_value, sequence
         self._meta: dict[str, str] | None = None  # until somebody may change it
         self._trace_link: Any = None
         if core.tracing:
@@ -95,7 +108,7 @@ class Call(Generic[R]):
             for hook in hooks:
                 hook(call)
             template = template.with_meta(check_meta(call.meta))
-        return template.fill(self._payload, self._limit_value)
+        return template.fill(self._payload, self._limit_value, self._sequence)
 
     def _arguments(self) -> Arguments:
         parts, is_by_name = split(self._payload)

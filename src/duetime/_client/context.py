@@ -1,9 +1,11 @@
 """The attempt that is running, as its task sees it."""
 
+from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
+from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import DuetimeError, InvalidInput, brief
 from duetime._model.instants import to_datetime
 from duetime._model.payloads import Arguments
@@ -11,6 +13,12 @@ from duetime._store.stored import Record
 
 if TYPE_CHECKING:
     from duetime._client.core import Core
+    from duetime._client.job import Job
+    from duetime._client.journal import Journal
+    from duetime._client.listing import Listing
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class RunningAttempt(Protocol):
@@ -42,6 +50,8 @@ class RunningAttempt(Protocol):
     def due(self) -> int: ...
     @property
     def first_due(self) -> int: ...
+    def list_parents(self) -> "Listing[Job[Any]]": ...
+    def open_journal(self) -> "Journal": ...
     def note_progress(self, progress: tuple[float, ...]) -> None: ...
 
 
@@ -62,6 +72,48 @@ class JobContext:
         if not all(isinstance(each, int | float) and abs(each) < 2**53 for each in given):
             raise InvalidInput(f"progress: give numbers, not {brief(given)}.")
         self._attempt.note_progress(tuple(map(_plain_number, given)))
+
+    def step(self, name: str, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call the function, and store what it returns. A later run gets that at once."""
+        result: R = self._attempt.open_journal().step(name, function, args, kwargs)
+        return result
+
+    @overload
+    def astep(
+        self, name: str, function: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Coroutine[Any, Any, R]: ...
+    @overload
+    def astep(
+        self, name: str, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Coroutine[Any, Any, R]: ...
+    def astep(
+        self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Coroutine[Any, Any, Any]:
+        """The async twin of `step`. The function may be async, or else must not block."""
+        return self._attempt.open_journal().astep(name, function, args, kwargs)
+
+    def sleep(self, name: str, duration: Duration) -> None:
+        """Give up the slot, and have the task run again from the top after this long."""
+        self._attempt.open_journal().wait_for("sleep", name, _millis(duration, "duration"))
+
+    async def asleep(self, name: str, duration: Duration) -> None:
+        """The async twin of `sleep`."""
+        await self._attempt.open_journal().await_for("sleep", name, _millis(duration, "duration"))
+
+    def receive(self, name: str, timeout: Duration | None = None) -> Any:
+        """The value of the next signal of this name. It waits as `sleep` does, and may time out."""
+        millis = None if timeout is None else _millis(timeout, "timeout")
+        return self._attempt.open_journal().wait_for("receive", name, millis)
+
+    async def areceive(self, name: str, timeout: Duration | None = None) -> Any:
+        """The async twin of `receive`."""
+        millis = None if timeout is None else _millis(timeout, "timeout")
+        return await self._attempt.open_journal().await_for("receive", name, millis)
+
+    @property
+    def parents(self) -> "Listing[Job[Any]]":
+        """The jobs in its `after`, in that order."""
+        return self._attempt.list_parents()
 
     @property
     def job_id(self) -> str:
@@ -126,6 +178,11 @@ class JobContext:
         """What was given as `meta` at enqueue."""
         extras = self._attempt.record.extras
         return (extras and extras.meta) or {}
+
+
+def _millis(duration: Duration, name: str) -> int:
+    """A time that has passed already counts as none."""
+    return max(duration_millis(duration, name, None), 0)
 
 
 def _plain_number(number: float) -> float:

@@ -1,20 +1,22 @@
 """A handle on one job."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from duetime._client.listing import Listing
 from duetime._client.waiting import wait_for
 from duetime._model.codec import ANY
 from duetime._model.durations import Duration
-from duetime._model.errors import DuetimeError, JobFailed
+from duetime._model.errors import DuetimeError, InvalidInput, JobFailed
 from duetime._model.fidelity import Unfit
 from duetime._model.instants import to_datetime
 from duetime._model.payloads import Arguments
-from duetime._model.records import JobError, JobInfo, JobStatus, Progress
+from duetime._model.records import JobError, JobInfo, JobStatus, Progress, Step
 from duetime._model.redaction import shown
 from duetime._model.tags import UNSTORED, unwrap
 from duetime._store import jobs
-from duetime._store.requests import Operation
+from duetime._store.requests import Operation, Page
+from duetime._store.steps import read_parents, signal_job
 from duetime._store.stored import Extras, History
 
 if TYPE_CHECKING:
@@ -27,6 +29,9 @@ _WAITING_FOR: dict[str | None, str] = {
     "limit": "its limit",
     "job": "another job",
     "key": "the running job with its key",
+    "order": "an earlier job in its line",
+    "sleep": "the end of its sleep {name!r}",
+    "receive": "the signal {name!r}",
     "queue": "its paused queue",
     "fit": "a worker whose version of its task takes these arguments",
     "worker": "a worker that knows the task",
@@ -94,6 +99,14 @@ class Job(Generic[R_co]):
         """The async twin of `run_now`."""
         return await self._core.store.arun(jobs.change_job("run_now", self.id))
 
+    def signal(self, name: str, value: object = None) -> bool:
+        """Send a value for `current().receive(name)`. False if the job has ended."""
+        return self._core.store.run(signal_job(self.id, name, value))
+
+    async def asignal(self, name: str, value: object = None) -> bool:
+        """The async twin of `signal`."""
+        return await self._core.store.arun(signal_job(self.id, name, value))
+
     def delete(self) -> None:
         """Remove a job that has ended, before retention does."""
         self._core.store.run(jobs.change_job("delete", self.id))
@@ -143,7 +156,7 @@ def describe(core: "Core", job: jobs.StoredJob) -> JobInfo:
     extras, history = record.extras or _NO_EXTRAS, state.history or History(record.due)
     args, kwargs = _arguments(core, job)
     started = state.started if history.claimed_at is None else history.claimed_at
-    progress = history.progress
+    progress, waiting_for = history.progress, _WAITING_FOR.get(job.waits_for)
     return JobInfo(
         id=job.id,
         task=task.name if (task := core.registry.by_name.get(record.task)) else job.task,
@@ -159,14 +172,39 @@ def describe(core: "Core", job: jobs.StoredJob) -> JobInfo:
         started_at=None if started is None else to_datetime(started),
         finished_at=None if state.finished is None else to_datetime(state.finished),
         progress=Progress(progress[0], progress[1] if progress[1:] else None) if progress else None,
-        waiting_for=_WAITING_FOR.get(job.waits_for),
+        waiting_for=waiting_for and waiting_for.format(name=history.wait and history.wait.name),
         errors=[JobError(*problem) for problem in job.problems],
         key=extras.key,
         worker_id=history.worker,
         run=extras.run.as_shown() if extras.run else None,
         stopping=job.status == JobStatus.RUNNING and bool(history.cancelled or history.stack),
         stack=history.stack,
+        steps=_steps(job, history),
     )
+
+
+def _steps(job: jobs.StoredJob, history: History) -> list[Step]:
+    steps = [
+        Step(s.name, s.kind, to_datetime(s.finished - s.took), to_datetime(s.finished), s.outcome)
+        for s in job.steps or ()
+    ]
+    if wait := history.wait:
+        ends_at = None if wait.ends_at is None else to_datetime(wait.ends_at)
+        steps.append(Step(wait.name, wait.kind, to_datetime(wait.began), ends_at=ends_at))
+    return steps
+
+
+def list_parents(core: "Core", job_id: str, has_any: bool) -> Listing[Job[Any]]:
+    def fetch(cursor: str | None, size: int) -> Operation[Page[Job[Any]]]:
+        if not (cursor or "0").isdecimal():
+            raise InvalidInput("cursor: give the one that came with the page before.")
+        start = int(cursor or 0)
+        ids = (yield from read_parents(job_id, start, size + 1)) if has_any else []
+        return Page(
+            [Job(core, each) for each in ids[:size]], str(start + size) if ids[size:] else None
+        )
+
+    return Listing(core.store, fetch)
 
 
 def _arguments(core: "Core", job: jobs.StoredJob) -> Arguments:

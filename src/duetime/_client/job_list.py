@@ -126,7 +126,7 @@ class Jobs:
         infos = []
         for job in page.items:
             try:
-                is_large = job.record.extras and job.record.extras.size
+                is_large = (job.record.extras and job.record.extras.size) or job.lacks_steps
                 infos.append(
                     describe(self._core, (yield from jobs.read_job(job.id)) if is_large else job)
                 )

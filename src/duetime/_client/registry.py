@@ -11,7 +11,6 @@ from duetime._client.origins import Origin
 from duetime._client.task import AnyTask
 from duetime._model.callbacks import check_callback
 from duetime._model.errors import InvalidInput, brief
-from duetime._model.limits import StoredLimit
 from duetime._model.names import check_name
 from duetime._model.redaction import Hidden
 from duetime._model.rules import Route, RuleDefinition, upstream_first
@@ -45,7 +44,7 @@ class Registry:
         # Which run of a module has declared each task's name, rule's id and limit's name.
         self._origins: dict[tuple[str, str], Origin] = {}
         self._script_names: dict[str, set[str]] = defaultdict(set)  # the tasks that would have each
-        self._limits: dict[str, StoredLimit] = {}
+        self._limits: dict[str, tuple[int, int, int]] = {}
         self._awaited_rules: set[str] = set()
         self._handlers: set[str] = set()
         self._hooks: dict[tuple[int, str | None], tuple[Any, Origin]] = {}
@@ -60,7 +59,8 @@ class Registry:
     ) -> None:
         """What an earlier run of the same module has declared is replaced."""
         self._forget_if_reloaded(origin)
-        names, limit = dict.fromkeys((task.name, *task._settings.aliases)), task._limit
+        names = dict.fromkeys((task.name, *task._settings.aliases))
+        limits = task._limit.numbers_by_name() if task._limit else {}
         if rule:
             self._check_rule(rule, origin)
         for name in names:
@@ -68,14 +68,11 @@ class Registry:
                 raise InvalidInput(
                     f'There is already a task {name!r}. Give this one another: name="...".'
                 )
-        if (
-            limit
-            and self._is_taken("limit", limit.name, origin)
-            and self._limits[limit.name] != limit
-        ):
-            raise InvalidInput(
-                f"{task.name}: tasks that share a limit's name must give it the same numbers."
-            )
+        for name, numbers in limits.items():
+            if self._is_taken("limit", name, origin) and self._limits[name] != numbers:
+                raise InvalidInput(
+                    f"{task.name}: tasks that share a limit's name must give it the same numbers."
+                )
         self._check_handlers(task, names)
 
         self.tasks[task.name] = task
@@ -85,8 +82,8 @@ class Registry:
             self.tasks.pop(alias, None)
         if script_name:
             self._add_script_name(script_name, task)
-        if limit:
-            self._limits[limit.name], self._origins["limit", limit.name] = limit, origin
+        for name, numbers in limits.items():
+            self._limits[name], self._origins["limit", name] = numbers, origin
         if rule:
             self.rules[rule.fields.id], self._origins["rule", rule.fields.id] = rule, origin
         self.changes += 1
@@ -212,9 +209,10 @@ class Registry:
             settings.priority,
             settings.expires,
             task._limit,
-            task._limit_per,
+            settings.limit_per,
             handler,
             settings.give_up_after,
             names if names[1:] else None,
             task._signature.hidden if any(task._signature.hidden) else None,
+            task._order,
         )

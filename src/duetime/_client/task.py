@@ -3,19 +3,20 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 from uuid import UUID
 
 from duetime._client.call import Call
 from duetime._client.job import Job
-from duetime._model.errors import InvalidInput
-from duetime._model.limits import value_text
+from duetime._model.limits import stored_limit
 from duetime._model.options import JobOptions, Settings, check_key
+from duetime._model.selectors import Order
 from duetime._model.signature import Signature
 from duetime._store.enqueue import JobTemplate
 from duetime._store.jobs import cancel_key, find_key
 from duetime._store.requests import Operation
+from duetime._store.steps import signal_key
 
 if TYPE_CHECKING:
     from duetime._client.core import Core
@@ -43,14 +44,18 @@ class TaskWithOptions(Generic[P, R]):
         self._core = core
         self._signature = signature
         self._settings = settings
-        limit = settings.limit
-        # Under its first name, a renamed task shares its limit with the code from before.
-        first_name = (*settings.aliases, name)[0]
-        self._limit = limit._stored(first_name, settings.is_limit_the_tasks) if limit else None
-        self._limit_per = limit.per if limit else None
-        if self._limit_per and not signature.has(self._limit_per):
-            raise InvalidInput(f"limit: {name} has no parameter {self._limit_per!r}.")
-        self._template = JobTemplate(name, settings, self._limit)
+        # Under its first name, a renamed task shares its limit and order with the code from before.
+        first_name, per, ordered_by = (
+            (*settings.aliases, name)[0],
+            settings.limit_per,
+            settings.ordered_by,
+        )
+        self._limit = stored_limit(settings.limit, first_name, settings.is_limit_the_tasks)
+        self._per = signature.selector(per, "limit") if per else None
+        self._order = (
+            Order(first_name, signature.selector(ordered_by, "ordered_by")) if ordered_by else None
+        )
+        self._template = JobTemplate(name, settings, self._limit, self._order)
 
     def using(self, **options: Unpack[JobOptions]) -> "TaskWithOptions[P, R]":
         """The task with options for single jobs, such as delay, priority, key or after."""
@@ -60,8 +65,9 @@ class TaskWithOptions(Generic[P, R]):
     def bind(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
         """Check the arguments now, and return a call to enqueue later."""
         payload = self._signature.encode(args, kwargs)
-        value = self._limit_value(args, kwargs) if self._limit_per else ""
-        return Call(self._core, self._template, payload, value)
+        value = self._per.text_in(args, kwargs) if self._per else ""
+        sequence = self._order.sequence_of(args, kwargs) if self._order else None
+        return Call(self._core, self._template, payload, value, sequence)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Have a worker call the function with these arguments."""
@@ -70,10 +76,6 @@ class TaskWithOptions(Generic[P, R]):
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """The async twin of `enqueue`."""
         return await self.bind(*args, **kwargs).aenqueue()
-
-    def _limit_value(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-        per = self._limit_per
-        return value_text(self._signature.value_of(per, args, kwargs)) if per else ""
 
 
 class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
@@ -128,6 +130,17 @@ class Task(TaskWithOptions[P, R], Generic[P, R, Returned]):
     async def acancel(self, key: str | int | UUID) -> bool:
         """The async twin of `cancel`."""
         return await self._home().store.arun(self._cancel(key))
+
+    def signal(self, key: str | int | UUID, name: str, value: object = None) -> bool:
+        """Send a signal to the unfinished job with this key. False if there was none."""
+        return self._home().store.run(self._signal(key, name, value))
+
+    async def asignal(self, key: str | int | UUID, name: str, value: object = None) -> bool:
+        """The async twin of `signal`."""
+        return await self._home().store.arun(self._signal(key, name, value))
+
+    def _signal(self, key: object, name: str, value: object) -> Operation[bool]:
+        return signal_key(self.name, self._settings.aliases, check_key(key), name, value)
 
     def _home(self) -> "Core":
         return self._core

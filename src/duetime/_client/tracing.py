@@ -13,7 +13,7 @@ from opentelemetry import context, propagate, trace
 from opentelemetry.trace import Link, SpanKind, Status, StatusCode
 
 from duetime._client.context import JobContext
-from duetime._model.control import snooze_in
+from duetime._model.control import is_no_failure
 from duetime._model.redaction import hide
 from duetime._store.requests import Operation
 
@@ -122,7 +122,7 @@ class Tracing:
             try:
                 yield
             except BaseException as error:
-                failure = None if snooze_in(error) else error
+                failure = None if is_no_failure(error) else error
                 raise
             finally:
                 if attempt.has_timed_out:  # however the task has ended after that

@@ -200,7 +200,7 @@ class Codec:
 
 def _has_tags(data: Data) -> bool:
     codes: list[int] = []
-    with suppress(msgspec.DecodeError, TypeError):
+    with suppress(msgspec.DecodeError, TypeError, RecursionError):
         msgspec.msgpack.decode(data, ext_hook=lambda code, _: codes.append(code))
     return bool(codes)
 

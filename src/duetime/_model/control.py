@@ -30,6 +30,14 @@ class Abort(Exception):
     """Fail for good, whatever retries are left."""
 
 
+class Suspend(BaseException):
+    """Ends a task's run where it sleeps or waits for a signal. `except Exception` lets it pass."""
+
+
+def is_no_failure(error: BaseException) -> bool:
+    return all(isinstance(each, Snooze | Suspend) for each in members_of(error))
+
+
 def members_of(error: BaseException) -> list[BaseException]:
     """The exceptions in a group, as a `TaskGroup` raises it. Any other is its own one member."""
     members, groups = [], [error]

@@ -13,8 +13,15 @@ from duetime._model.callbacks import check_callback
 from duetime._model.durations import Duration, duration_millis
 from duetime._model.errors import InvalidInput, brief
 from duetime._model.instants import Instant, instant_millis
-from duetime._model.limits import Limit
-from duetime._model.names import check_flag, check_integer, check_known, check_name, check_names
+from duetime._model.limits import Limit, check_limits
+from duetime._model.names import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_known,
+    check_name,
+    check_names,
+)
 
 Due: TypeAlias = tuple[Literal["d", "a"], int]  # a delay or an instant, in ms
 ErrorTypes: TypeAlias = type[BaseException] | tuple[type[BaseException], ...]
@@ -58,7 +65,7 @@ class _SharedOptions(TypedDict, total=False):
     queue: str
     priority: int
     expires: Duration | None
-    limit: Limit | None
+    limit: Limit | Sequence[Limit] | None
     retries: int
     timeout: Duration | None
     give_up_after: Duration | None
@@ -69,6 +76,7 @@ class TaskOptions(_SharedOptions, total=False):
     backoff: Duration | Callable[[int], Duration]
     process: bool
     on_failure: _Named | str | None
+    ordered_by: str | None
     store_result: bool
     redact: Sequence[str]
     supplied: Sequence[str]
@@ -79,6 +87,7 @@ class JobOptions(_SharedOptions, total=False):
     delay: Duration | None
     at: Instant | None
     after: _Identified | str | Iterable[_Identified | str] | None
+    when: Literal["complete", "ended"]
     key: str | int | UUID | None
     key_ttl: Duration | None
     replace: bool
@@ -134,9 +143,11 @@ class Settings(msgspec.Struct, frozen=True):
     expires: int | None = None
     due: Due = NOW
     meta: dict[str, str] | None = None
-    limit: Limit | None = None
+    limit: tuple[Limit, ...] = ()
     is_limit_the_tasks: bool = True
     after: tuple[str, ...] = ()
+    when: str = "complete"
+    ordered_by: str | None = None
     key: str | None = None
     key_ttl: int | None = None
     replace: bool = False
@@ -153,6 +164,10 @@ class Settings(msgspec.Struct, frozen=True):
     redact: tuple[str, ...] = ()
     supplied: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
+
+    @property
+    def limit_per(self) -> str | None:
+        return self.limit[-1].per if self.limit else None
 
     def with_task_options(self, options: Mapping[str, Any]) -> "Settings":
         check_options(options, TaskOptions.__optional_keys__, "task")
@@ -217,15 +232,6 @@ def check_meta(value: object) -> dict[str, str] | None:
     return meta or None
 
 
-def _check_limit(value: object) -> Limit | None:
-    if value is None or isinstance(value, Limit):
-        return value
-    if isinstance(value, Mapping):  # as JSON gives it
-        check_known(value, Limit.__match_args__, "a field of a limit")
-        return Limit(**value)
-    raise InvalidInput(f"limit: give a Limit(concurrency=..., rate=...), not {brief(value)}.")
-
-
 def check_key(value: object) -> str:
     is_number = type(value) is int and abs(value) < 10**100
     key = str(value) if is_number or isinstance(value, UUID) else value
@@ -262,7 +268,9 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     "timeout": _optional(lambda value: duration_millis(value, "timeout", 1)),
     "process": lambda value: check_flag(value, "process"),
     "on_failure": _optional(_check_handler),
-    "limit": _check_limit,
+    "limit": check_limits,
+    "ordered_by": _optional(lambda value: check_name(value, "ordered_by")),
+    "when": lambda value: check_choice(value, "when", ("complete", "ended")),
     "after": _check_after,
     "key": _optional(check_key),
     "key_ttl": _optional(lambda value: duration_millis(value, "key_ttl")),

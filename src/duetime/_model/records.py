@@ -38,6 +38,22 @@ class Progress(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Step:
+    """One call of a job. Its `kind` is "step", "sleep" or "receive".
+
+    `outcome` is "done", "timeout", or "error" for one that the task has caught. A wait that is not
+    over has none, and `ends_at` instead if it has a time.
+    """
+
+    name: str
+    kind: str
+    started_at: datetime
+    finished_at: datetime | None = None
+    outcome: str | None = None
+    ends_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class JobInfo:
     """A job at one instant. `due_at` and `started_at` are those of its latest attempt.
 
@@ -66,6 +82,7 @@ class JobInfo:
     run: "Run | None"
     stopping: bool
     stack: str | None
+    steps: list[Step]
 
 
 @dataclass(frozen=True, slots=True)

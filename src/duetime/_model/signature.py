@@ -2,7 +2,8 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, Optional, TypeAlias
 
@@ -24,6 +25,7 @@ from duetime._model.payloads import (
 from duetime._model.pydantic_models import is_secret
 from duetime._model.records import Run
 from duetime._model.redaction import ANY_PLACE, Hidden
+from duetime._model.selectors import Selector
 from duetime._model.tags import REDACTED, Data, wrap
 
 _Plan: TypeAlias = dict[Place, tuple[str, Codec]]  # the parameter that each argument goes to
@@ -136,12 +138,15 @@ class Signature:
         named = self.parameters.parameters
         return name in named and named[name].kind not in _GATHERING
 
-    def value_of(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """What a call that fits gives this parameter."""
-        place, parameter = self._positions[name], self.parameters.parameters[name]
-        if place < len(args) and parameter.kind is not _Kind.KEYWORD_ONLY:
-            return args[place]
-        return kwargs.get(name, parameter.default)
+    def selector(self, path: str, option: str) -> Selector:
+        if not self.has(name := path.partition(".")[0]):
+            raise InvalidInput(f"{option}: {self._task} has no parameter {name!r}.")
+        parameter, default = self.parameters.parameters[name], None
+        if parameter.default is not parameter.empty:
+            with suppress(InvalidInput):  # then each call has to give it
+                default = Selector(path).text_within(parameter.default)
+        is_keyword = parameter.kind is _Kind.KEYWORD_ONLY
+        return Selector(path, None if is_keyword else self._positions[name], default)
 
     @cached_property
     def hidden(self) -> Hidden:

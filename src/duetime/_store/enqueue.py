@@ -12,6 +12,7 @@ from duetime._model.codec import NIL
 from duetime._model.errors import NotFound
 from duetime._model.limits import StoredLimit
 from duetime._model.options import Settings
+from duetime._model.selectors import Order
 from duetime._store.commands import Command
 from duetime._store.delivery import ServerFull
 from duetime._store.jobs import not_found
@@ -70,26 +71,28 @@ _pack_due = struct.Struct(">cq").pack
 class JobTemplate:
     """All of a job but its arguments, packed once."""
 
-    __slots__ = ("_head", "_route", "limit", "settings", "task")
+    __slots__ = ("_head", "_route", "limit", "order", "settings", "task")
 
-    def __init__(self, task: str, settings: Settings, limit: StoredLimit | None) -> None:
-        self.task, self.settings, self.limit = task, settings, limit
+    def __init__(
+        self, task: str, settings: Settings, limit: StoredLimit | None, order: Order | None = None
+    ) -> None:
+        self.task, self.settings, self.limit, self.order = task, settings, limit, order
         kind, millis = settings.due
         lane = f"{settings.priority}:{settings.queue}"
         self._route = _pack_due(kind.encode(), millis) + lane.encode()
         own = (settings.own_retries, settings.own_timeout, settings.give_up_after)
         is_plain = own == (None, None, None) and not (
-            limit or settings.expires or settings.meta or settings.key or settings.after
+            limit or order or settings.expires or settings.meta or settings.key or settings.after
         )
         self._head = self._pack_head(None) if is_plain else None
 
-    def fill(self, payload: bytes, limit_value: str = "") -> NewJob:
+    def fill(self, payload: bytes, limit_value: str = "", sequence: str | None = None) -> NewJob:
         is_inline = len(payload) <= _INLINE_BYTES
         if self._head and is_inline:
             return self._route, self._head + payload
         settings, limit = self.settings, self.limit
         if limit and limit_value:
-            limit = StoredLimit(limit.name, limit_value, *limit[2:])
+            limit = limit.with_value(limit_value)
         size = None if is_inline else len(payload)
         extras = Extras(
             settings.expires,
@@ -98,6 +101,8 @@ class JobTemplate:
             settings.key_ttl,
             limit,
             size,
+            order=sequence,
+            after_any=settings.when == "ended",
             retries=settings.own_retries,
             timeout=settings.own_timeout,
             give_up_after=settings.give_up_after,
@@ -107,7 +112,9 @@ class JobTemplate:
         return self._route, self._pack_head(extras) + (payload if is_inline else NIL), terms
 
     def with_meta(self, meta: dict[str, str] | None) -> "JobTemplate":
-        return JobTemplate(self.task, msgspec.structs.replace(self.settings, meta=meta), self.limit)
+        return JobTemplate(
+            self.task, msgspec.structs.replace(self.settings, meta=meta), self.limit, self.order
+        )
 
     def _pack_head(self, extras: Extras | None) -> bytes:
         return pack((extras, self.settings.priority, self.settings.queue, self.task))[1:]

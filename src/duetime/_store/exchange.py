@@ -10,7 +10,7 @@ from duetime._model.records import Blockage
 from duetime._store.commands import Command
 from duetime._store.library import Access
 from duetime._store.requests import Operation
-from duetime._store.stored import Fault, Problem, Record, State
+from duetime._store.stored import Fault, Problem, Record, State, StoredStep, Wait
 
 Verb: TypeAlias = Literal[
     "again",
@@ -18,6 +18,7 @@ Verb: TypeAlias = Literal[
     "fail",
     "crash",
     "snooze",
+    "wait",
     "release",
     "decline",
     "park",
@@ -47,6 +48,8 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     stack: str | None = None
     cause: str | None = None
     give_up_after: int | None = None
+    order: str | None = None
+    wait: Wait | None = None
 
 
 class Counts(msgspec.Struct):
@@ -61,6 +64,7 @@ class Report(msgspec.Struct):
     results: list[bytes]
     outcomes: list[Outcome]
     tallies: Counts | None = None
+    steps: Sequence[tuple[str, bytes]] = ()  # each with its job's id
 
     def job_ids(self) -> list[str]:
         """Those that have ended."""
@@ -94,16 +98,18 @@ class ExchangeRequest(msgspec.Struct, array_like=True):
     completed: list[str] | None
     outcomes: list[Outcome] | None
     tallies: Counts | None
+    stepped: list[str] | None
 
 
 class Notices(msgspec.Struct):
-    """What a reply seldom has. `states` has only jobs with a past.
+    """What a reply seldom has. `states` has only jobs with a past, and `steps` none that are large.
 
     A refusal is "out_of_step" if the server has lost earlier exchanges.
     """
 
     refusal: Literal["lease_lost", "out_of_step"] | None = None
     states: dict[str, State] | None = None
+    steps: dict[str, list[StoredStep]] | None = None
     aged: Sequence[str] = ()
     cancels: Sequence[str] = ()
     wanted_timetables: Sequence[str] = ()
@@ -167,8 +173,12 @@ def exchange(worker_id: str, number: int, room: Room, report: Report) -> Operati
         report.completed or None,
         report.outcomes or None,
         report.tallies,
+        None,
     )
-    return _EXCHANGE(request, *report.results)
+    if not report.steps:
+        return _EXCHANGE(request, *report.results)
+    request.stepped = [job_id for job_id, _ in report.steps]
+    return _EXCHANGE(request, *report.results, *(step for _, step in report.steps))
 
 
 def report_blocked(

@@ -11,7 +11,7 @@ from duetime._model.redaction import Hidden
 from duetime._store.commands import Change, Command
 from duetime._store.library import Access
 from duetime._store.requests import Operation
-from duetime._store.stored import Problem, Record, State
+from duetime._store.stored import Problem, Record, State, StoredStep
 
 JobChange: TypeAlias = Literal["cancel", "retry", "delete", "run_now"]
 
@@ -21,7 +21,7 @@ _REFUSALS = {
     "complete": "it is complete. Enqueue it again instead",
     "backfill": "it is a run of a backfill, which keeps its own order. Retry the group",
     "parent": "a job that it waits for has not completed, or is gone. Retry that one first",
-    "many_parents": "it waited for more jobs than it remembers. Enqueue it again, with after=",
+    "unknown_parents": "an older release has not kept its parents. Enqueue it again, with after=",
     "telling": "the jobs that waited for it are still being cancelled. A worker finishes that",
     "key_taken": "another job holds its key now",
 }
@@ -42,6 +42,12 @@ class StoredJob(msgspec.Struct):
     problems: list[Problem] = []
     large_payload: msgspec.Raw = msgspec.Raw()
     hidden: Hidden | None = None
+    steps: list[StoredStep] | None = None
+
+    @property
+    def lacks_steps(self) -> bool:
+        """As it does in a list, if they are large."""
+        return self.steps is None and bool(self.state.history and self.state.history.has_steps)
 
     @property
     def enqueued_at(self) -> int:

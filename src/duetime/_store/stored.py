@@ -11,6 +11,7 @@ from duetime._model.limits import StoredLimit
 from duetime._model.records import Run
 from duetime._model.redaction import Hidden
 from duetime._model.rules import Route
+from duetime._model.selectors import Order
 from duetime._model.text import printable
 from duetime._model.zones import UnknownZone, zone_named
 
@@ -58,6 +59,8 @@ class Extras(msgspec.Struct, omit_defaults=True, gc=False):
     size: int | None = None
     run: StoredRun | None = None
     late_run: StoredRun | None = None  # the window that an `on_late` is called for
+    order: str | None = None
+    after_any: bool = False
     retries: int | None = None
     timeout: int | None = None
     give_up_after: int | None = None
@@ -72,10 +75,36 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     payload: Raw
 
 
+class Wait(msgspec.Struct, omit_defaults=True):
+    """A sleep or a receive. lua/flow/waits.lua explains the fields."""
+
+    kind: str
+    name: str
+    count: int
+    millis: int | None = None
+    began: int = 0
+    ends_at: int | None = None
+
+
+class StoredStep(msgspec.Struct, array_like=True, gc=False):
+    """A finished call. `count` is how often one of its kind and name had come before.
+
+    `took` is in ms. `outcome` is "done", "error" or "timeout", and says what `value` is.
+    """
+
+    finished: int
+    kind: str
+    name: str
+    count: int
+    took: int
+    outcome: str
+    value: Raw
+
+
 class History(msgspec.Struct):
     """`due` is that of the latest attempt, and `first_due` is set if the record's no longer holds.
 
-    `worker` and `claimed_at` are set while the job runs. A worker has put `limit` and
+    `worker` and `claimed_at` are set while the job runs. A worker has put `limit`, `order` and
     `give_up_after` on the job.
     """
 
@@ -90,6 +119,10 @@ class History(msgspec.Struct):
     limit: StoredLimit | None = None
     progress: list[int | float] | None = None
     first_due: int | None = None
+    order: str | None = None
+    has_parents: bool = False
+    has_steps: bool = False
+    wait: Wait | None = None
     give_up_after: int | None = None
 
 
@@ -119,6 +152,7 @@ class TaskDeclaration(msgspec.Struct, omit_defaults=True):
     give_up_after: int | None = None
     names: list[str] | None = None
     hidden: Hidden | None = None
+    order: Order | None = None
 
 
 class Fault(msgspec.Struct):

@@ -1,6 +1,6 @@
 """One attempt at a job: what a worker knows of it while it runs, and how it can end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -8,11 +8,14 @@ import msgspec
 
 from duetime._client.context import JobContext
 from duetime._client.core import Core
+from duetime._client.job import Job, list_parents
+from duetime._client.journal import Journal, Stored
+from duetime._client.listing import Listing
 from duetime._client.task import AnyTask
 from duetime._model.payloads import Arguments
 from duetime._model.redaction import secrets_in
 from duetime._store.exchange import Outcome
-from duetime._store.stored import History, Record, State
+from duetime._store.stored import History, Record, State, StoredStep
 
 if TYPE_CHECKING:
     from duetime._worker.offloads import Offloads
@@ -28,11 +31,21 @@ class Stopped(msgspec.Struct):
 Ending: TypeAlias = bytes | Outcome | Stopped  # bytes are a packed result
 
 
+class StepStore(Protocol):
+    """stepping.py explains these."""
+
+    def is_on_loop(self) -> bool: ...
+    def store(self, attempt: "Attempt", step: bytes) -> Stored: ...
+    def note(self, attempt: "Attempt", step: bytes) -> None: ...
+
+
 class Host(Protocol):
     """The process that an attempt runs in."""
 
     state: Any
 
+    @property
+    def steps(self) -> "StepStore": ...
     def note_progress(self, attempt: "Attempt", progress: tuple[float, ...]) -> None: ...
 
 
@@ -56,6 +69,9 @@ class Attempt(msgspec.Struct, eq=False):
     interrupt: Callable[[], object] | None = None  # for what runs outside its own asyncio task
     has_process: bool = False  # of its own
     failure: Outcome | None = None  # if it has failed, and waits for a call that it gave up
+    stored_steps: Sequence[StoredStep] = ()
+    journal: Journal | None = None  # once it has made a call
+    has_stepped: bool = False
     _context: JobContext | None = None
     _secrets: list[str] | None = None
 
@@ -120,6 +136,25 @@ class Attempt(msgspec.Struct, eq=False):
     @property
     def has_abandoned_call(self) -> bool:
         return bool(self.offloads and self.offloads.has_abandoned_call)
+
+    def list_parents(self) -> Listing[Job[Any]]:
+        return list_parents(self.core, self.job_id, self.history.has_parents)
+
+    def open_journal(self) -> Journal:
+        if not self.journal:
+            self.journal = Journal(self, self.stored_steps, not self.core.is_under_harness)
+        return self.journal
+
+    def is_on_loop(self) -> bool:
+        return self.host.steps.is_on_loop()
+
+    def store_step(self, step: bytes) -> Stored:
+        self.has_stepped = True
+        return self.host.steps.store(self, step)
+
+    def note_step(self, step: bytes) -> None:
+        self.has_stepped = True
+        self.host.steps.note(self, step)
 
     def note_progress(self, progress: tuple[float, ...]) -> None:
         self.host.note_progress(self, progress)

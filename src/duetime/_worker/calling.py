@@ -7,17 +7,22 @@ from types import CoroutineType
 from typing import Any, TypeAlias
 
 from duetime._client.context import running_attempt
+from duetime._client.journal import UnfitStep
 from duetime._model.codec import NIL
+from duetime._model.control import Suspend, members_of
+from duetime._model.errors import InvalidInput
 from duetime._model.fidelity import Unfit
 from duetime._model.limits import is_in_place
 from duetime._model.payloads import Arguments, split
 from duetime._model.tags import UNSTORED, wrap
 from duetime._store.exchange import Outcome
+from duetime._store.stored import Extras
 from duetime._worker.attempt import Attempt, Ending, Stopped
 from duetime._worker.failures import Misfit, UnusableArguments, note_unstored_result, outcome_of
 from duetime._worker.layers import Layers
 from duetime._worker.stacks import stack_of_error
 
+_NO_EXTRAS = Extras()
 _DROPPED = wrap(UNSTORED, b"")
 
 # Runs a coroutine on the process's loop, for a caller that is not on it.
@@ -25,7 +30,7 @@ Awaiter: TypeAlias = Callable[[Attempt, Coroutine[Any, Any, Any]], Any]
 
 
 class _NeedsTerms(Exception):
-    """The job lacks a limit or a `give_up_after` that its task has. It goes back for them."""
+    """The job lacks its task's limit, order or `give_up_after`. It goes back for them."""
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
@@ -54,23 +59,29 @@ def _prepare(attempt: Attempt) -> Arguments:
     if extras and extras.size:
         attempt.drop_payload()
     attempt.arguments = arguments
-    if task._limit or task._settings.give_up_after:
+    if task._limit or task._order or task._settings.give_up_after:
         _check_terms(attempt)
     return arguments
 
 
 def _check_terms(attempt: Attempt) -> None:
-    """A job lacks them if it was made without its task's code, or under another of its names."""
-    task, extras, limit = attempt.task, attempt.record.extras, attempt.task._limit
-    given = extras.limit if extras else None
-    if limit and not attempt.history.limit and not is_in_place(given, limit):
-        limit = limit._replace(value=task._limit_value(*attempt.arguments))
-    else:
-        limit = None
+    """A job lacks them if it was made without its task's code, or by another version of that."""
+    task, history, limit, sequence = attempt.task, attempt.history, None, None
+    extras = attempt.record.extras or _NO_EXTRAS
+    try:
+        if task._limit and not (history.limit or is_in_place(extras.limit, task._limit)):
+            limit = task._limit.with_value(
+                task._per.text_in(*attempt.arguments) if task._per else ""
+            )
+        if task._order and not history.order:
+            sequence = task._order.sequence_of(*attempt.arguments)
+    except InvalidInput as error:
+        raise UnusableArguments(str(error)) from None
+    order = None if sequence == extras.order else sequence
     give_up_after = task._settings.give_up_after if attempt.give_up_after is None else None
-    if limit or give_up_after:
+    if limit or order or give_up_after:
         raise _NeedsTerms(
-            Outcome(attempt.job_id, "terms", limit=limit, give_up_after=give_up_after)
+            Outcome(attempt.job_id, "terms", limit=limit, order=order, give_up_after=give_up_after)
         )
 
 
@@ -82,6 +93,8 @@ def _enter(attempt: Attempt, layers: Layers, stack: ExitStack) -> None:
 def _after_return(attempt: Attempt, value: object) -> Ending:
     if attempt.cancelled:  # it may have seen that, and returned with its work half done
         return Stopped()
+    if attempt.journal and attempt.journal.wait:
+        return outcome_of(attempt, attempt.journal.swallowed())
     codec = attempt.task._signature.result
     if value is None and type(None) in codec.safe_types:
         return NIL
@@ -98,6 +111,14 @@ def after_error(attempt: Attempt, error: BaseException) -> Ending:
         return error.outcome
     if attempt.cancelled:
         return Stopped(stack_of_error(error), error.__traceback__)
+    if journal := attempt.journal:
+        members = members_of(error := journal.second_wait or error)
+        if journal.wait and all(isinstance(each, Suspend) for each in members):
+            journal.keep_caught_errors()
+            return Outcome(attempt.job_id, "wait", wait=journal.wait)
+        journal.keep_caught_errors(but=error)
+        if unfit := next((each for each in members if isinstance(each, UnfitStep)), None):
+            error = Misfit(str(unfit))
     return outcome_of(attempt, error)
 
 

@@ -10,6 +10,8 @@ from duetime._model.stats import TRIMMED, TRIMMING_FIX
 from duetime._store import exchange, membership
 from duetime._store.commands import fill_timetables
 from duetime._store.exchange import ExchangeReply, Notices, Room
+from duetime._store.jobs import read_job
+from duetime._store.stored import StoredStep
 from duetime._worker.executor import Executor
 from duetime._worker.fine_alarm import FineAlarm
 from duetime._worker.log import log_faults, logger
@@ -97,11 +99,12 @@ class ExchangeLoop:
             executor.slots.give_back(set(kept).difference(reply.ids if reply else ()))
         if reply is None:
             await self._start_over()
+            executor.steps.confirm()
             return 0
         self._take(reply)
-        if reply.notices and await self._heed(reply.notices):
-            return 0
-        return self._plan_next(reply, sent_at)
+        has_made_work = reply.notices and await self._heed(reply.notices)
+        executor.steps.confirm()
+        return 0 if has_made_work else self._plan_next(reply, sent_at)
 
     async def sleep_until(self, moment: float) -> None:
         """Or until something wakes it."""
@@ -182,6 +185,9 @@ class ExchangeLoop:
         )
         self.executor.give_up(self.executor.job_ids())
         await self.member.ask(self.member.join)
+
+    async def read_steps(self, job_id: str) -> list[StoredStep]:
+        return (await self.member.core.store.arun(persist(lambda: read_job(job_id)))).steps or []
 
     async def read_payload(self, job_id: str) -> bytes | None:
         member = self.member

@@ -16,6 +16,7 @@ from duetime._store.exchange import (
     Report,
     Room,
 )
+from duetime._store.stored import StoredStep
 from duetime._worker.attempt import Attempt, Ending, Stopped
 from duetime._worker.calling import after_error, call_coroutine
 from duetime._worker.failures import outcome_of_stop
@@ -26,6 +27,7 @@ from duetime._worker.options import WorkerOptions
 from duetime._worker.pool.pool import PoolEvents, ProcessPool
 from duetime._worker.reports import Unreported
 from duetime._worker.slots import Slots
+from duetime._worker.stepping import StepQueue
 from duetime._worker.stopping import Stopper
 from duetime._worker.supervision import Supervision
 from duetime._worker.threads import ThreadPool
@@ -40,6 +42,8 @@ class Exchanger(Protocol):
     """What the executor needs from the exchange loop."""
 
     async def read_payload(self, job_id: str) -> bytes | None: ...
+    async def read_steps(self, job_id: str) -> list[StoredStep]: ...
+    def wake(self) -> None: ...
     def hear_news(self, is_urgent: bool) -> None: ...
     def fail(self, error: Exception) -> None: ...
 
@@ -60,6 +64,7 @@ class Executor:
         self.has_run_a_job = False
         self.running: dict[Attempt, asyncio.Task[None] | None] = {}
         self.unreported = Unreported()
+        self.steps = StepQueue(exchanger.wake)
         self.in_flight: Report | None = None  # until the server has answered
         self.slots = Slots(options, supervision.has_turns)
         self.stopper = Stopper(self.running, supervision.board, self._note_stuck)
@@ -107,8 +112,14 @@ class Executor:
                 note_start(
                     task.name, record.queue, now - (attempt.due if past else record.due) / 1000
                 )
-            if extras and extras.size:
-                self.running[attempt] = asyncio.Task(self._load_and_run(attempt), loop=self._loop)
+            lacks_steps = False
+            if past and past.history and past.history.has_steps:
+                steps = (claims.notices and claims.notices.steps) or {}
+                attempt.stored_steps, lacks_steps = steps.get(job_id, ()), job_id not in steps
+            if lacks_steps or (extras and extras.size):
+                self.running[attempt] = asyncio.Task(
+                    self._load_and_run(attempt, lacks_steps), loop=self._loop
+                )
             elif is_watchful or task._settings.process:
                 self._run(attempt)
             else:
@@ -122,6 +133,7 @@ class Executor:
     def take_report(self, is_claiming: bool) -> Report:
         slots = self.slots
         self.in_flight = report = self.unreported.take(is_claiming, bool(slots.backfill))
+        report.steps = self.steps.take()
         if slots.has_shares_out:
             kept = ("again", *STILL_RUNNING)
             slots.give_back(report.completed)
@@ -152,6 +164,11 @@ class Executor:
         running = (attempt.job_id for attempt in self.running.copy() if not attempt.is_over)
         return [*running, *self.unreported.job_ids()]
 
+    def stepped_ids(self) -> list[str]:
+        """Those of its jobs that build on steps which the server has."""
+        running = (a.job_id for a in self.running if a.has_stepped or a.stored_steps)
+        return [*running, *(each.job_id for each in self.unreported.outcomes if each.wait)]
+
     def give_up(self, job_ids: Collection[str], may_get_stuck: bool = True) -> None:
         """These claims are no longer ours: stop the jobs, and report nothing about them."""
         lost = set(job_ids)
@@ -165,6 +182,7 @@ class Executor:
     async def close(self) -> None:
         """What still runs is about to be handed back, so what it has started is killed."""
         self.threads.close()
+        self.steps.close()
         for attempt in self.running:
             self.stopper.forget(attempt)
             if attempt.offloads:
@@ -178,13 +196,18 @@ class Executor:
             logger.warning("This worker has no task %r. Its jobs wait for one that does.", task)
         self.unreported.outcomes.append(Outcome(job_id, "park"))
 
-    async def _load_and_run(self, attempt: Attempt) -> None:
+    async def _load_and_run(self, attempt: Attempt, lacks_steps: bool) -> None:
+        """For what is too large to come with the claim."""
         try:
-            payload = await self._exchanger.read_payload(attempt.job_id)
+            if attempt.record.extras and attempt.record.extras.size:
+                attempt.record.payload = Raw(
+                    await self._exchanger.read_payload(attempt.job_id) or NIL
+                )
+            if lacks_steps:
+                attempt.stored_steps = await self._exchanger.read_steps(attempt.job_id)
         except BaseException as error:
             self._end(attempt, after_error(attempt, error))
         else:
-            attempt.record.payload = Raw(payload or NIL)
             self._run(attempt)
 
     def _run(self, attempt: Attempt) -> None:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from duetime._client.context import JobContext
 from duetime._client.registry import Layer, Registry
+from duetime._model.control import Suspend
 from duetime._worker.log import logger
 
 Layers: TypeAlias = Iterable[Layer]  # they are false if there are none
@@ -35,7 +36,7 @@ def _log_start_and_end(job: JobContext) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        ending = f"has raised {type(error).__name__}"
+        ending = "waits" if isinstance(error, Suspend) else f"has raised {type(error).__name__}"
         raise
     finally:
         seconds = monotonic() - began

@@ -44,6 +44,7 @@ class Holder(Protocol):
     """What has the worker's jobs."""
 
     def job_ids(self) -> list[str]: ...
+    def stepped_ids(self) -> list[str]: ...
     def give_up(self, job_ids: Collection[str]) -> None: ...
 
 
@@ -92,7 +93,12 @@ class Member:
             if refusal != "out_of_step":
                 return None if refusal else reply
             logger.warning("The server has lost its last writes, so some jobs run again")
-            held = [*report.job_ids(), *holder.job_ids()]
+            # Their steps may be among what is lost, so they go on from what the server has.
+            restarted = {*holder.stepped_ids(), *(o.job_id for o in report.outcomes if o.wait)}
+            holder.give_up(restarted)
+            held = [
+                each for each in (*report.job_ids(), *holder.job_ids()) if each not in restarted
+            ]
             holder.give_up(await self.ask(partial(exchange.resync, self.id, number, held)))
 
     async def leave(self) -> None:

@@ -1,5 +1,7 @@
 """What has happened to jobs since the last exchange."""
 
+from operator import attrgetter
+
 from msgspec.structs import replace
 
 from duetime._store.exchange import Outcome, Report
@@ -9,6 +11,7 @@ from duetime._worker.tally import COMPLETE, RETRIED, Tallies
 _COMPLETED_PER_REPORT = 500
 _OTHERS_PER_REPORT = 100  # these cost the server more, and so does a backfill run
 _BYTES_PER_REPORT = 4 * 2**20
+_JOB_ID = attrgetter("job_id")
 
 
 class Unreported:
@@ -45,7 +48,8 @@ class Unreported:
         count = min(len(completed), most)
         while count > 1 and sum(map(len, results[:count])) > _BYTES_PER_REPORT:
             count //= 2
-        outcomes = self.outcomes[:_OTHERS_PER_REPORT]
+        # Jobs that go back for their `ordered_by` get their places in this order.
+        outcomes = sorted(self.outcomes[:_OTHERS_PER_REPORT], key=_JOB_ID)
         del self.outcomes[:_OTHERS_PER_REPORT]
         if not is_claiming:
             outcomes = [*map(requeued, outcomes)]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from duetime._client.context import JobContext
 from duetime._client.core import Core
-from duetime._model.control import Snooze
+from duetime._model.control import Snooze, Suspend
 from duetime._store.clock import set_clock
 from duetime._worker.assembly import assembled
 from duetime._worker.exchange import ExchangeLoop
@@ -66,7 +66,7 @@ class Stepper:
         """A layer for inline jobs. Ctrl-C and a test's own failure are not the job's."""
         try:
             yield
-        except (Exception, asyncio.CancelledError, SystemExit):
+        except (Exception, asyncio.CancelledError, SystemExit, Suspend):
             raise
         except BaseException as interrupt:
             if isinstance(interrupt, BaseExceptionGroup):

@@ -2,7 +2,7 @@
 
 from typing import assert_type
 
-from duetime import App, Call, Job, Tasks
+from duetime import App, Call, Job, Tasks, current
 from duetime.testing import harness
 
 app = App()
@@ -55,6 +55,17 @@ async def results() -> None:
     assert_type(await bare_async(1), bytes)
     with harness(app) as t:
         assert_type(t.enqueued(bare)[0].attempts, int)
+
+
+async def fetch(number: int) -> bytes:
+    return bytes(number)
+
+
+async def steps() -> None:
+    assert_type(current().step("a", bare, 1, label="x"), str)
+    assert_type(await current().astep("a", fetch, 1), bytes)
+    assert_type(await current().astep("a", bare, 1), str)
+    current().step("a", bare, "1")  # error
 
 
 async def mistakes() -> None:

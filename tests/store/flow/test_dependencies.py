@@ -1,6 +1,6 @@
 import pytest
 
-from duetime import Conflict, InvalidInput, JobFailed, NotFound
+from duetime import Conflict, InvalidInput, JobFailed, NotFound, current
 from duetime._store import enqueue
 from support.by_hand import HandWorker
 
@@ -111,7 +111,9 @@ def test_a_retried_job_waits_for_its_parents_again(app, note, order):
     parent = note.enqueue("parent")
     child, crowded = (
         note.using(after=parent, priority=1).enqueue("child"),
-        note.using(after=[parent, *app.enqueue_many([note.bind()] * 20)]).enqueue(),
+        note.using(after=[parent, *app.enqueue_many([note.bind()] * 700)], priority=1).enqueue(
+            "crowded"
+        ),
     )
     parent.cancel()
     with pytest.raises(Conflict, match="Retry that one first"):
@@ -120,10 +122,10 @@ def test_a_retried_job_waits_for_its_parents_again(app, note, order):
     child.retry()
     child.cancel()
     child.retry()
-    with pytest.raises(Conflict, match="Enqueue it again"):
-        crowded.retry()
+    crowded.retry()
     app.worker(concurrency=1).run(until_idle=True)
-    assert [label for label in order if label] == ["parent", "child"]
+    assert [label for label in order if label] == ["parent", "child", "crowded"]
+    assert order[-1] == "crowded"
 
 
 def test_a_parent_is_not_retried_while_its_children_are_still_being_cancelled(app, note):
@@ -155,3 +157,59 @@ def test_a_retried_job_does_not_need_the_parents_that_had_completed(app, note):
     failing.retry()
     child.retry()
     assert list(worker.exchange(complete=list(worker.exchange()))) == [child.id]
+
+
+def test_a_merge_reads_its_parents_in_order_however_they_have_ended(app, note):
+    @app.task
+    async def merge() -> list[str]:
+        return [(await parent.ainfo()).status async for parent in current().parents]
+
+    ids = app.task(name="ids")(lambda: [parent.id for parent in current().parents])
+    early = note.enqueue()
+    early.cancel()
+    parents = [note.enqueue("bad"), early, note.enqueue()]
+    merged, alone = merge.using(after=parents, when="ended").enqueue(), merge.enqueue()
+    many = app.enqueue_many([note.bind()] * 1001)[::-1]
+    listed = ids.using(after=many).enqueue()
+    app.worker().run(until_idle=True)
+    assert (merged.result(0), alone.result(0)) == (["failed", "cancelled", "complete"], [])
+    assert listed.result(0) == [job.id for job in many]
+    with pytest.raises(InvalidInput, match="Did you mean 'ended'"):
+        merge.using(after=parents, when="end")
+
+
+@pytest.mark.parametrize(("count", "bad"), [(50, 7), (600, 0)])
+def test_a_merge_that_one_bad_chunk_has_cancelled_is_reported_and_retried(app, count, bad):
+    broken, told = {bad}, []
+    chunk = app.task(name="chunk", retries=0)(lambda n: n // (n not in broken))
+    app.task(name="alert")(lambda job_id: told.append((job_id, list(current().parents))))
+    merge = app.task(name="merge", on_failure="alert")(
+        lambda: sum(parent.result() for parent in current().parents)
+    )
+    chunks = app.enqueue_many(map(chunk.bind, range(count)))
+    merged = merge.using(after=chunks).enqueue()
+    app.worker().run(until_idle=True)
+    assert (merged.info().status, told) == ("cancelled", [(merged.id, [])])
+    broken.clear()
+    chunks[bad].retry()
+    merged.retry()
+    app.worker().run(until_idle=True)
+    assert merged.result(0) == sum(range(count))
+
+
+def test_a_job_is_not_retried_without_a_parent_that_failed_and_was_deleted(app, note):
+    first, second = note.enqueue("bad"), note.using(delay="1h").enqueue()
+    child = note.using(after=[first, *app.enqueue_many([note.bind()] * 30), second]).enqueue(
+        "child"
+    )
+    first.cancel()
+    second.cancel()
+    second.delete()
+    first.retry()
+    child.retry()
+    assert (child.info().status, second.id in child.info().errors[-1].message) == (
+        "cancelled",
+        True,
+    )
+    with pytest.raises(Conflict, match="is gone"):
+        child.retry()

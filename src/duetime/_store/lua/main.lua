@@ -20,6 +20,8 @@ agenda.handlers = {
   limits = function(tx, name) return require("flow.limits").review(tx, name) end,
   children = function(tx, name) return require("flow.dependencies").tell_children(tx, name) end,
   unfinished_enqueue = function(tx, id) return require("flow.dependencies").abandon(tx, id) end,
+  parents = function(tx, id) return require("flow.dependencies").link_some(tx, id) end,
+  wait = function(tx, id) return require("flow.waits").time_out(tx, id) end,
   rule = function(tx, id) return require("rules.firing").tend(tx, id) end,
   gap = function(tx, name) return require("rules.coverage").add_rest_of_gap(tx, name) end,
   changes = function(tx, id) return require("rules.readers").tell_changes(tx, id) end,
@@ -48,13 +50,23 @@ finish.listeners = {
     tell = function(tx, job) require("flow.unique").free(tx, job) end,
   },
   {
+    name = "order",
+    applies = function(job) return job.order end,
+    tell = function(tx, job) require("flow.order").leave(tx, job) end,
+  },
+  {
+    name = "wait",
+    applies = function(job) return job.history.wait end,
+    tell = function(tx, job) require("flow.waits").call_off(tx, job) end,
+  },
+  {
     name = "children",
     applies = function(job) return job.history.has_dependents end,
     tell = function(tx, job) require("flow.dependencies").parent_ended(tx, job) end,
   },
   {
     name = "pins",
-    applies = function(job) return job.history.has_pins and job.location ~= "failed" end,
+    applies = function(job) return job.history.has_pins and job.location == "complete" end,
     tell = function(tx, job) require("jobs.pins").let_go(tx, job) end,
   },
   {
@@ -74,7 +86,9 @@ finish.listeners = {
   },
   {
     name = "on_failure",
-    applies = function(job) return job.location == "failed" or job.location == "expired" end,
+    applies = function(job)
+      return job.location == "failed" or job.location == "expired" or job.history.failed_parent
+    end,
     tell = finish.enqueue_on_failure,
   },
 }

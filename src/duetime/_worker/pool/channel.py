@@ -2,13 +2,14 @@
 
 import select
 import socket
+from collections.abc import Sequence
 from math import inf
 from typing import TypeAlias
 
 import msgspec
 
 from duetime._store.exchange import Outcome
-from duetime._store.stored import Record, State, pack
+from duetime._store.stored import Record, State, StoredStep, pack
 
 _LENGTH_BYTES = 4
 
@@ -30,6 +31,18 @@ class Start(msgspec.Struct, tag=True, array_like=True):
     record: Record
     past: State | None
     times_out_at: float  # by the monotonic clock, which processes share
+    steps: Sequence[StoredStep]
+
+
+class Stepped(msgspec.Struct, tag=True, array_like=True):
+    """A step to store. If it `is_awaited`, the answer is `Confirmed`."""
+
+    step: bytes
+    is_awaited: bool
+
+
+class Confirmed(msgspec.Struct, tag=True, array_like=True):
+    pass
 
 
 class Progressed(msgspec.Struct, tag=True, array_like=True):
@@ -45,7 +58,7 @@ class Ended(msgspec.Struct, tag=True, array_like=True):
     is_last: bool  # the process takes no more jobs
 
 
-Message: TypeAlias = Ready | Unable | Start | Progressed | Ended
+Message: TypeAlias = Ready | Unable | Start | Stepped | Confirmed | Progressed | Ended
 
 _decode = msgspec.msgpack.Decoder(Message).decode
 

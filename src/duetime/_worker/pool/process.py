@@ -17,7 +17,16 @@ from duetime._worker.failures import outcome_of_crash
 from duetime._worker.family import Family, describe_exit, send_to_all
 from duetime._worker.member import new_worker_id
 from duetime._worker.options import STUCK_AFTER_SECONDS
-from duetime._worker.pool.channel import Channel, Ended, Progressed, Ready, Start, Unable
+from duetime._worker.pool.channel import (
+    Channel,
+    Confirmed,
+    Ended,
+    Progressed,
+    Ready,
+    Start,
+    Stepped,
+    Unable,
+)
 
 STOP_SIGNAL = signal.SIGUSR2
 _LOOK_SECONDS = 0.25
@@ -64,7 +73,11 @@ class JobProcess:
                 self.interrupt()
             attempt.began = monotonic()
             times_out_at = attempt.began + attempt.timeout / 1000 if attempt.timeout else inf
-            self._channel.send(Start(attempt.job_id, attempt.record, attempt.past, times_out_at))
+            self._channel.send(
+                Start(
+                    attempt.job_id, attempt.record, attempt.past, times_out_at, attempt.stored_steps
+                )
+            )
             ended = self._await_end(attempt, times_out_at)
         except OSError:  # the socket is reset if it dies with the job unread
             self.end()
@@ -101,6 +114,10 @@ class JobProcess:
         self._channel.socket.close()
         return f"job process {pid} {describe_exit(self._launcher.wait(pid))}" if pid else ""
 
+    def _confirm(self, _stored: object) -> None:
+        with suppress(OSError):  # it has ended
+            self._channel.send(Confirmed())
+
     def _await_end(self, attempt: Attempt, times_out_at: float) -> Ended | None:
         now, has_killed_others, pid = monotonic(), False, self._pid
         assert pid
@@ -112,9 +129,14 @@ class JobProcess:
                 send_to_all((each for each in members if each.pid != pid), signal.SIGKILL)
             # Nothing wakes this thread for a stop, so it looks now and then.
             if self._channel.wait(min(times_out_at - now, self._kill_at - now, _LOOK_SECONDS)):
-                if not isinstance(message := self._channel.receive(), Progressed):
+                if isinstance(message := self._channel.receive(), Progressed):
+                    attempt.note_progress(message.progress)
+                elif not isinstance(message, Stepped):
                     return message if isinstance(message, Ended) else None
-                attempt.note_progress(message.progress)
+                elif message.is_awaited:
+                    attempt.store_step(message.step).add_done_callback(self._confirm)
+                else:
+                    attempt.note_step(message.step)
             if (now := monotonic()) >= times_out_at:
                 attempt.has_timed_out, times_out_at = not attempt.cancelled, inf
                 attempt.cancelled = True

@@ -27,6 +27,7 @@ from duetime._worker.pool.channel import Channel, Ended, Progressed, Ready, Star
 from duetime._worker.pool.main_loop import MainLoop
 from duetime._worker.pool.memory import peak_memory
 from duetime._worker.pool.process import STOP_SIGNAL
+from duetime._worker.pool.relay import StepRelay
 from duetime._worker.signals import on_stop_signals
 from duetime._worker.stacks import is_the_workers
 from duetime._worker.tracking import track_offloads
@@ -49,6 +50,7 @@ class Runner:
         self._progress: tuple[float, ...] | None = None
         self._has_progress, self._sending = threading.Event(), threading.Lock()
         self.state: Any = None
+        self.steps = StepRelay(self._channel, self._sending, self._main.loop)
 
     def serve(self) -> None:
         """Returns when the worker has no more for it. The socket stays open until the exit."""
@@ -118,7 +120,7 @@ class Runner:
             logger.error("A job process has no task %r: restart the worker", start.record.task)
             return Outcome(start.job_id, "decline", None, "d", _UNKNOWN_TASK_MILLIS), 0
         self._attempt = attempt = Attempt(start.job_id, self, task, start.record, start.past)
-        attempt.cancelled = self._is_stopped
+        attempt.cancelled, attempt.stored_steps = self._is_stopped, start.steps
         endings: dict[Attempt, Ending] = {}
         try:
             if task._is_async:
@@ -127,7 +129,7 @@ class Runner:
                 endings[attempt] = call_function(attempt, self._layers, self._await)
         except asyncio.CancelledError:
             pass  # the stop came just before or after the task
-        self._attempt = None
+        self._attempt, attempt.is_over = None, True
         self._is_stopped |= attempt.has_abandoned_call  # which only the end of the process stops
         return endings.get(attempt) or Stopped(), attempt.duration
 

@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Required
+from typing import Any, Required, TypedDict
 
 import msgspec
 from starlette.responses import Response
 
 from duetime import DuetimeError, InvalidInput, Job, JobInfo, JobStatus, NotFound, ServerUnavailable
 from duetime._model.errors import brief
+from duetime._model.names import check_known
 from duetime._model.options import JobOptions
 from duetime.web._paging import PAGE_SIZE, Paged, page_of
 from duetime.web._responses import fields_of
@@ -128,6 +129,39 @@ def _add_bulk_change(verb: str, done: str) -> None:
 BULK_CHANGES = {"retry": "retried", "cancel": "cancelled", "delete": "deleted"}
 for _verb, _done in BULK_CHANGES.items():
     _add_bulk_change(_verb, _done)
+
+
+class Signal(TypedDict, total=False):
+    """A value for a job to receive under this name."""
+
+    name: Required[str]
+    value: Any
+
+
+class KeyedSignal(Signal):
+    """A signal for the unfinished job of a task that has this key."""
+
+    task: str
+    key: str | int
+
+
+def _read_signal(visit: Visit, shape: Any) -> dict[str, Any]:
+    if not isinstance(body := visit.json(), dict) or shape.__required_keys__ - body.keys():
+        raise InvalidInput(f"Give an object with {', '.join(sorted(shape.__required_keys__))}.")
+    check_known(body, shape.__annotations__, "a field of a signal")
+    return body
+
+
+@routes.add("POST", "/signal", body=KeyedSignal)
+def signal_key(visit: Visit) -> dict[str, bool]:
+    """Send a signal by task and key. `delivered` says whether an unfinished job got it."""
+    return {"delivered": visit.app.signal(**_read_signal(visit, KeyedSignal))}
+
+
+@routes.add("POST", "/{job_id}/signal", body=Signal)
+def signal_job(visit: Visit, job_id: str) -> dict[str, bool]:
+    """Send a job a signal. `delivered` is false if it has ended."""
+    return {"delivered": visit.app.jobs.get(job_id).signal(**_read_signal(visit, Signal))}
 
 
 @routes.add("GET", "/{job_id}")

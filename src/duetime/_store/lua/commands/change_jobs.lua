@@ -3,12 +3,15 @@ local cancelling = require("flow.cancelling")
 local dependencies = require("flow.dependencies")
 local logs = require("jobs.logs")
 local manual = require("rules.manual")
+local order = require("flow.order")
 local pins = require("jobs.pins")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local rules = require("rules.rules")
 local status = require("jobs.status")
+local transaction = require("runtime.transaction")
 local unique = require("flow.unique")
+local waits = require("flow.waits")
 
 --- Each returns "done", or a word for why not.
 ---@type table<string, fun(tx: Transaction, job: Job): string>
@@ -20,27 +23,37 @@ local function why_no_retry(tx, job)
   if not job.finished then return "unfinished" end
   if job.location == "complete" then return "complete" end
   if job.extras.key and unique.find(tx, job.task, job.extras.key) then return "key_taken" end
-  local is_related = job.history.parents or job.history.has_dependents or job.history.has_pins
+  local is_related = job.history.has_dependents
+    or job.history.has_pins
+    or job.history.has_unknown_parents
   return is_related and dependencies.why_no_retry(tx, job)
 end
 
---- The job is queued again, with all its retries.
+--- The job is queued again, with all its retries. It keeps its steps, and goes last in its sequence.
 function changes.retry(tx, job)
   local refusal = why_no_retry(tx, job)
   if refusal then return refusal end
-  local parents, rule = job.history.parents, job.run and rules.get(tx, job.run.rule_id)
+  local before, rule = job.history, job.run and rules.get(tx, job.run.rule_id)
+  local must_wait = dependencies.were_awaited(job)
   logs.remove(tx, job)
-  local has_pins = job.history.has_pins
-  job.history = { due = tx.now, first_due = tx.now, failures = 0, crashes = 0, has_pins = has_pins }
+  job.history = { due = tx.now, first_due = tx.now, failures = 0, crashes = 0 }
+  for _, name in ipairs({ "has_pins", "has_parents", "round", "order", "has_steps" }) do
+    job.history[name] = before[name]
+  end
   if job.extras.key then unique.set(tx, job, job.id) end
   if rule then manual.add(tx, rule, job) end
-  if type(parents) == "table" then dependencies.add(tx, job, parents) end
+  if job.order then order.join(tx, job, transaction.reserve_numbers(tx, 1)) end
+  if must_wait then dependencies.wait_again(tx, job) end
   requeueing.requeue(tx, job, { limit = false })
   return "done"
 end
 
 function changes.run_now(tx, job)
   local history = job.history
+  if job.location == "blocked" and history.waits_for == "sleep" then
+    waits.finish(tx, job, "done", tx.now)
+    return "done"
+  end
   if status.of_job(tx, job) ~= "scheduled" then return "not_scheduled" end
   history.first_due = math.min(records.first_due(job), tx.now)
   redis.call("ZREM", tx.keys.expiries, job.id) -- it counts from the new due time
@@ -53,6 +66,7 @@ function changes.delete(tx, job)
   if not job.finished then return "unfinished" end
   logs.remove(tx, job)
   pins.let_go(tx, job)
+  pins.note_deletion(tx, job)
   records.erase(tx, { job.id })
   return "done"
 end

@@ -74,6 +74,7 @@ local function add_with_terms(tx, job, terms, payload)
   local other_id = job.extras.key and require("flow.unique").resolve(tx, job, terms, payload)
   if other_id then return other_id end
   if payload then call("HSET", tx.keys.payloads, job.id, payload) end
+  if job.order then require("flow.order").join(tx, job) end
   if terms.parents then
     records.save_record(tx, job)
     if not require("flow.dependencies").add(tx, job, terms.parents, terms.has_more) then return end

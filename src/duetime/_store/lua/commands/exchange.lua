@@ -1,11 +1,10 @@
 --- Records what a worker has done, promotes due jobs, and claims new ones for it.
---- The blobs are the results of its completed jobs.
+--- The blobs are the results of its completed jobs, and then the steps that its jobs have taken.
 local agenda = require("runtime.agenda")
 local batch = require("workers.batch")
 local claiming = require("workers.claiming")
 local completions = require("workers.completions")
 local packing = require("runtime.packing")
-local records = require("jobs.records")
 local schedule = require("jobs.schedule")
 local stats = require("jobs.stats")
 local timers = require("workers.timers")
@@ -30,11 +29,13 @@ local REPLY_HEAD = packing.array_head(7)
 ---@param notices? Notices
 local function pack_reply(now_us, wait_us, live_left, backfill_left, jobs, notices)
   local states = jobs.states and packing.map({}, jobs.states)
+  local steps = jobs.steps and packing.map({}, jobs.steps)
   return REPLY_HEAD
     .. cmsgpack.pack(now_us, wait_us, live_left, backfill_left, jobs.ids)
     .. packing.array(jobs.records)
     .. (
-      (notices or states) and packing.map(notices or {}, { states = states or false })
+      (notices or states)
+        and packing.map(notices or {}, { states = states or false, steps = steps or false })
       or packing.NIL
     )
 end
@@ -77,18 +78,18 @@ end
 ---@param jobs Batch
 local function record_outcomes(tx, worker, outcomes, jobs)
   for _, job in ipairs(require("workers.outcomes").record(tx, worker, outcomes)) do
-    batch.add(jobs, job.id, job.record, records.pack_state(job))
+    batch.add_held(tx, jobs, job)
   end
 end
 
 --- `number` is one more than that of the worker's last exchange, or the same for a repeat. The
---- next five are its Room. `tallies` are for jobs.stats, and each of the last three may be nil.
+--- next five are its Room. Each of the last four may be nil. `stepped` has a job for each step.
 ---@param tx Transaction
 ---@param request any[]
 ---@param results string[]
 return function(tx, request, results)
-  local worker_id, number, free, backfill, aged, turns, bytes, completed, outcomes, tallies =
-    unpack(request, 1, 10)
+  local worker_id, number, free, backfill, aged, turns, bytes, completed, outcomes, tallies, stepped =
+    unpack(request, 1, 11)
   local worker = workers.load(tx, worker_id, { turns = turns, bytes = bytes })
   local jobs = { ids = {}, records = {} }
   if not worker or number < worker.exchange or number > worker.exchange + 1 then
@@ -97,6 +98,7 @@ return function(tx, request, results)
   end
   if number == worker.exchange then return repeat_exchange(tx, worker, jobs) end
 
+  if stepped then require("jobs.steps").record(tx, worker_id, stepped, results) end
   if outcomes then record_outcomes(tx, worker, outcomes, jobs) end
   if completed then completions.record(tx, worker, completed, results) end
   if tallies then stats.add(tx, tallies) end

@@ -9,5 +9,5 @@ local status = require("jobs.status")
 return function(tx, request)
   local job = records.load(tx, request.job_id)
   if not job then return packing.NIL end
-  return status.describe(tx, job, job.extras.size and redis.call("HGET", tx.keys.payloads, job.id))
+  return status.describe(tx, job, true)
 end

@@ -19,6 +19,7 @@ local FORGET_BATCH = 200
 ---@field reserved integer
 ---@field reserved_until integer
 ---@field passed_over integer
+---@field is_awaited? boolean A value waits for one of its permits: see flow.values.
 ---@field new_starts? integer Those of this call. This and the next two are not stored.
 ---@field opens_at? integer When the next start leaves the period.
 ---@field has_changed? boolean Its agenda item has been asked for.

@@ -5,12 +5,14 @@
 --- A lane may have no worker, and then its admitted jobs must hold up no other lane. So permits are
 --- reserved only for a lane that a worker has come to, and only for a moment.
 local agenda = require("runtime.agenda")
+local backlogs = require("flow.backlogs")
 local buckets = require("flow.buckets")
 local collections = require("runtime.collections")
 local lanes = require("jobs.lanes")
 local ready = require("jobs.ready")
 local transaction = require("runtime.transaction")
 local turns = require("runtime.turns")
+local values = require("flow.values")
 
 local call = redis.call
 
@@ -20,40 +22,20 @@ local limits = {}
 local MOST_ADMITTED, REVIEW_BATCH = 500, 100
 local RESERVED_FOR = 50
 
----@class Backlog The jobs of one bucket in one lane.
----@field key string
----@field held integer
----@field admitted integer
----@field reserved integer Of the admitted. It counts while `reserved_until` equals the bucket's.
----@field reserved_until? integer
----@field is_served? boolean A worker has come to its lane, and has let no reservation lapse since.
----@field is_in_line? boolean
----@field due_at? integer When its first held job is due, if the agenda has that.
+---@param job Job
+---@param lane Lane
+local function place_of(job, lane) return job.limit.per and lane.name .. "\n" or lane.name end
 
-local function save(tx, loaded)
-  for key, backlog in pairs(loaded) do
-    if backlog.held > 0 or backlog.admitted > 0 then
-      backlog.key = nil
-      call("HSET", tx.keys.backlogs, key, cmsgpack.pack(backlog))
-    else
-      call("HDEL", tx.keys.backlogs, key)
-    end
-  end
-end
+---@return Lane
+local function lane_at(tx, place) return lanes.get(tx, (string.match(place, "^[^\n]*"))) end
 
----@param tx Transaction
 ---@param bucket Bucket
----@param lane_name string
----@return Backlog
-local function backlog_of(tx, bucket, lane_name)
-  local loaded = tx.caches.backlogs or transaction.cache(tx, "backlogs", save)
-  local key = bucket.key .. "\t" .. lane_name
-  if not loaded[key] then
-    local packed = call("HGET", tx.keys.backlogs, key)
-    loaded[key] = packed and cmsgpack.unpack(packed) or { held = 0, admitted = 0, reserved = 0 }
-    loaded[key].key = key
-  end
-  return loaded[key]
+local function backlog_at(tx, bucket, place) return backlogs.load(tx, bucket.key .. "\t" .. place) end
+
+---@param bucket Bucket
+local function note_change(tx, bucket)
+  if not bucket.has_changed then agenda.soon(tx, agenda.item("limit", bucket.key)) end
+  bucket.has_changed = true
 end
 
 ---@param tx Transaction
@@ -61,66 +43,75 @@ end
 ---@return Bucket
 local function bucket_of(tx, job)
   local limit = job.limit --[[@as Limit]]
-  local key = limit.name .. "\t" .. limit.value
-  local bucket = buckets.load(tx, key, limit) --[[@as Bucket]]
-  if not bucket.has_changed then agenda.soon(tx, agenda.item("limit", key)) end
-  bucket.has_changed = true
+  local bucket = buckets.load(tx, limit.name .. "\t" .. limit.value, limit) --[[@as Bucket]]
+  note_change(tx, bucket)
   return bucket
 end
 
-local function go_to_back_of_line(tx, bucket, backlog, lane)
-  call("ZADD", tx.keys.line .. bucket.key, turns.last_rank(tx, lane.priority), lane.name)
+--- The bucket of the job's value, if it has two limits. Mostly nothing stands in its own line.
+---@param job Job
+---@return Bucket?
+local function second_bucket_of(tx, job)
+  local bucket = job.limit.per and values.bucket(tx, job.limit.per)
+  if bucket and (bucket.starts > 0 or bucket.in_line > 0) then note_change(tx, bucket) end
+  return bucket
+end
+
+local function go_to_back_of_line(tx, bucket, backlog, place)
+  local rank = turns.last_rank(tx, lane_at(tx, place).priority)
+  call("ZADD", tx.keys.line .. bucket.key, rank, place)
   if not backlog.is_in_line then bucket.in_line = bucket.in_line + 1 end
   backlog.is_in_line = true
 end
 
-local function join_line(tx, bucket, backlog, lane)
-  if not backlog.is_in_line then go_to_back_of_line(tx, bucket, backlog, lane) end
+local function join_line(tx, bucket, backlog, place)
+  if not backlog.is_in_line then go_to_back_of_line(tx, bucket, backlog, place) end
 end
 
-local function leave_line(tx, bucket, backlog, lane)
+local function leave_line(tx, bucket, backlog, place)
   if backlog.is_in_line then
-    call("ZREM", tx.keys.line .. bucket.key, lane.name)
+    call("ZREM", tx.keys.line .. bucket.key, place)
     bucket.in_line, backlog.is_in_line = bucket.in_line - 1, nil
   end
 end
 
---- Has the lane join the line at `due_at`. Nil calls that off.
-local function set_timer(tx, backlog, due_at)
-  if due_at ~= backlog.due_at then
-    backlog.due_at = due_at
-    agenda.schedule(tx, agenda.item("backlog", backlog.key), due_at)
-  end
-end
-
---- The handler of a backlog that may have jobs to admit, as when that timer is up.
+--- The handler of a backlog that may have jobs to admit, as when its timer is up.
 ---@type Handler
 function limits.come_due(tx, key)
-  local bucket_key, lane_name = string.match(key, "^([^\t]*\t[^\t]*)\t(.*)$")
+  local bucket_key, place, value = string.match(key, "^([^\t]*\t[^\t]*)\t([^\n]*\n?)(.*)$")
   local bucket = buckets.load(tx, bucket_key)
   if not bucket then return nil end
-  local backlog = backlog_of(tx, bucket, lane_name)
-  backlog.due_at = nil
-  if backlog.held > 0 then join_line(tx, bucket, backlog, lanes.get(tx, lane_name)) end
-  agenda.soon(tx, agenda.item("limit", bucket_key))
+  local backlog, own = backlog_at(tx, bucket, place), backlogs.load(tx, key)
+  own.due_at = nil
+  if own.held > 0 and (value == "" or values.place(tx, backlog, own)) then
+    join_line(tx, bucket, backlog, place)
+  end
+  note_change(tx, bucket)
+  return own.due_at
 end
 
 ---@param tx Transaction
 ---@param job Job
 ---@param lane Lane
 function limits.hold(tx, job, lane)
-  local bucket, due = bucket_of(tx, job), job.history.due
-  local backlog = backlog_of(tx, bucket, lane.name)
-  call("ZADD", tx.keys.held .. backlog.key, due, job.id)
+  local bucket, due, place = bucket_of(tx, job), job.history.due, place_of(job, lane)
+  local backlog = backlog_at(tx, bucket, place)
+  local own = job.limit.per and values.backlog(tx, backlog, job) or backlog
+  local timer = own.due_at
+  call("ZADD", tx.keys.held .. own.key, due, job.id)
   call("ZADD", tx.keys.blocked .. job.queue, due, job.id)
   backlog.held, bucket.waiting = backlog.held + 1, bucket.waiting + 1
   lanes.register(tx, lane)
-  if due <= tx.now then
-    join_line(tx, bucket, backlog, lane)
-  elseif due < (backlog.due_at or math.huge) then
-    set_timer(tx, backlog, due)
-    lanes.wake(tx, lane) -- so that a worker which can start the job sets its timer
+  if own ~= backlog then
+    own.held = own.held + 1
+    if values.place(tx, backlog, own) then join_line(tx, bucket, backlog, place) end
+  elseif due <= tx.now then
+    join_line(tx, bucket, backlog, place)
+  elseif due < (timer or math.huge) then
+    backlogs.set_timer(tx, backlog, due)
   end
+  -- So that a worker which can start the job sets its timer.
+  if own.due_at and own.due_at ~= timer then lanes.wake(tx, lane) end
 end
 
 ---@param bucket Bucket
@@ -138,9 +129,10 @@ end
 ---@param lane Lane
 ---@return boolean was_held
 function limits.withdraw(tx, job, lane)
-  local bucket = bucket_of(tx, job)
-  local backlog = backlog_of(tx, bucket, lane.name)
-  local was_held = not job.taken_from and call("ZREM", tx.keys.held .. backlog.key, job.id) == 1
+  local bucket, place = bucket_of(tx, job), place_of(job, lane)
+  local backlog = backlog_at(tx, bucket, place)
+  local own = job.limit.per and values.backlog(tx, backlog, job) or backlog
+  local was_held = not job.taken_from and call("ZREM", tx.keys.held .. own.key, job.id) == 1
   bucket.waiting = bucket.waiting - 1
   if was_held then
     call("ZREM", tx.keys.blocked .. job.queue, job.id)
@@ -155,25 +147,38 @@ function limits.withdraw(tx, job, lane)
     if job.taken_from then backlog.is_served = true end
   end
 
+  if own ~= backlog then
+    local count = was_held and "held" or "admitted"
+    own[count] = own[count] - 1
+    values.place(tx, backlog, own)
+  end
+
   if backlog.held == 0 then
-    leave_line(tx, bucket, backlog, lane)
-    set_timer(tx, backlog, nil)
+    leave_line(tx, bucket, backlog, place)
+    backlogs.set_timer(tx, backlog, nil)
   elseif not was_held then
-    join_line(tx, bucket, backlog, lane)
+    join_line(tx, bucket, backlog, place)
   end
   return was_held
 end
 
---- Returns whether the job has got its permit.
+--- Returns whether the job has got its permit. With two limits it gets both or neither.
 ---@param tx Transaction
 ---@param job Job
-function limits.acquire(tx, job) return buckets.take_permit(tx, bucket_of(tx, job)) end
+function limits.acquire(tx, job)
+  local second = second_bucket_of(tx, job)
+  if second and buckets.room(tx, second) < 1 then return false end
+  return buckets.take_permit(tx, bucket_of(tx, job))
+    and (not second or buckets.take_permit(tx, second))
+end
 
 ---@param tx Transaction
 ---@param job Job
 function limits.give_back(tx, job)
-  local bucket = bucket_of(tx, job)
-  bucket.running = bucket.running - 1
+  for _, bucket in ipairs({ bucket_of(tx, job), second_bucket_of(tx, job) }) do
+    bucket.running = bucket.running - 1
+    values.announce_permit(tx, bucket)
+  end
 end
 
 local function reserve(tx, bucket, backlog, count)
@@ -185,16 +190,21 @@ end
 --- Gives a lane its turn, and returns how many jobs it admitted.
 ---@param tx Transaction
 ---@param bucket Bucket
----@param lane Lane
+---@param place string
 ---@param room number Permits that are free and not reserved.
-local function admit_to_lane(tx, bucket, lane, room)
-  local backlog = backlog_of(tx, bucket, lane.name)
+local function admit_to_lane(tx, bucket, place, room)
+  local backlog, lane = backlog_at(tx, bucket, place), lane_at(tx, place)
   if backlog.reserved > 0 and not has_reservation(tx, bucket, backlog) then
     backlog.reserved, backlog.is_served = 0, nil
   end
   local key, unreserved = tx.keys.held .. backlog.key, backlog.admitted - backlog.reserved
   local wanted = math.min(room - unreserved, MOST_ADMITTED - backlog.admitted)
-  local ids = wanted > 0 and collections.pop_scored_up_to(key, tx.now, wanted) or {}
+  local is_by_value, ids, has_more = place ~= lane.name, {}, false
+  if is_by_value then
+    ids, has_more = values.take(tx, backlog, wanted)
+  elseif wanted > 0 then
+    ids = collections.pop_scored_up_to(key, tx.now, wanted)
+  end
   local count = #ids
   local is_reserved = count > 0 and backlog.is_served and not lanes.is_paused(tx, lane.queue)
   if count > 0 then
@@ -206,13 +216,13 @@ local function admit_to_lane(tx, bucket, lane, room)
   transaction.spend(tx, 1 + count / 10)
 
   -- A lane that leaves the line with jobs admitted comes back when one of them is taken.
-  if is_reserved and count == wanted and backlog.held > 0 then
-    go_to_back_of_line(tx, bucket, backlog, lane)
+  if (is_reserved and count == wanted or has_more) and backlog.held > 0 then
+    go_to_back_of_line(tx, bucket, backlog, place)
   else
-    leave_line(tx, bucket, backlog, lane)
+    leave_line(tx, bucket, backlog, place)
   end
-  if backlog.held == 0 or count < wanted then
-    set_timer(tx, backlog, backlog.held > 0 and collections.first_score(key) or nil)
+  if not is_by_value and (backlog.held == 0 or count < wanted) then
+    backlogs.set_timer(tx, backlog, backlog.held > 0 and collections.first_score(key) or nil)
   end
   return count
 end
@@ -220,12 +230,12 @@ end
 --- Serves the head of the line or, when it is due its share, a lane of a lower priority.
 local function admit_next(tx, bucket, room)
   local line = tx.keys.line .. bucket.key
-  local head = lanes.get(tx, unpack(call("ZRANGE", line, "0", "0")))
+  local head = unpack(call("ZRANGE", line, "0", "0"))
   local earned = math.floor(bucket.passed_over / turns.PASSES_PER_AGED_JOB)
   if earned > 0 then
-    local name = bucket.in_line > 1 and turns.longest_passed_over(line, head.priority)
+    local place = bucket.in_line > 1 and turns.longest_passed_over(line, lane_at(tx, head).priority)
     bucket.passed_over = 0
-    if name then return admit_to_lane(tx, bucket, lanes.get(tx, name), math.min(room, earned)) end
+    if place then return admit_to_lane(tx, bucket, place, math.min(room, earned)) end
   end
   bucket.passed_over = bucket.passed_over + admit_to_lane(tx, bucket, head, room)
 end

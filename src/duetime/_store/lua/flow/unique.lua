@@ -3,8 +3,10 @@
 local collections = require("runtime.collections")
 local finish = require("jobs.finish")
 local location = require("jobs.location")
+local order = require("flow.order")
 local records = require("jobs.records")
 local tasks = require("jobs.tasks")
+local transaction = require("runtime.transaction")
 
 local call = redis.call
 local unique = {}
@@ -72,12 +74,23 @@ local function replace(tx, old, new, payload)
   old.started, history.failures, history.crashes, history.progress = nil, 0, 0, nil
   history.first_due, history.give_up_after = nil, nil
   if new.task ~= old.task then history.key_task = history.key_task or old.task end
+  if old.order ~= new.order then
+    order.leave(tx, old)
+    old.order, history.order = new.order, nil
+    order.join(tx, old, transaction.reserve_numbers(tx, 1))
+  end
   location.move(tx, old, "queued", { due = new.history.due, record = new.record, limit = false })
   if payload then
     call("HSET", tx.keys.payloads, old.id, payload)
   else
     call("HDEL", tx.keys.payloads, old.id)
   end
+end
+
+--- A job that has taken steps would go on from them with other arguments.
+---@param job Job
+local function has_begun(job)
+  return job.location == "running" or job.history.has_steps and job.started
 end
 
 --- Gives the key to a new job, or finds the job that stands for it.
@@ -108,7 +121,7 @@ function unique.resolve(tx, job, terms, payload)
   if is_from_holder and is_cancelled then return holder.id end
   if not (terms.replace or is_from_holder or is_cancelled) then return holder.id end
 
-  local unstarted = follow_up or holder.location ~= "running" and holder
+  local unstarted = follow_up or not has_begun(holder) and holder
   if unstarted then
     if terms.replace then replace(tx, unstarted, job, payload) end
     return unstarted.id
@@ -130,7 +143,7 @@ function unique.free(tx, job)
   elseif job.id ~= holder_id then
     return
   elseif follow_up then
-    location.remove_blocker(tx, follow_up)
+    location.remove_blocker(tx, follow_up, "key")
     unique.set(tx, job, follow_up.id)
   elseif job.location == "complete" and key_ttl then
     unique.set(tx, job, job.id, false, tx.now + key_ttl)

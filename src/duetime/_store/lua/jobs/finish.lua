@@ -1,5 +1,6 @@
 --- The one way out. However a job ends, it passes through here, and its listeners are told.
 local agenda = require("runtime.agenda")
+local batches = require("runtime.batches")
 local errors = require("runtime.errors")
 local location = require("jobs.location")
 local logs = require("jobs.logs")
@@ -36,6 +37,10 @@ function finish.job(tx, job, ended, result)
   end
   if job.attempts > 1 or job.problem then
     bytes = bytes + call("HSTRLEN", tx.keys.errors, job.id)
+  end
+  if job.history.has_steps then
+    batches.flush(tx, tx.keys.step_bytes)
+    bytes = bytes + (call("HGET", tx.keys.step_bytes, job.id) or 0)
   end
   if ended == "complete" then
     logs.add_completed(tx, job.id, bytes)

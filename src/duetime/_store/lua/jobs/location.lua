@@ -150,21 +150,52 @@ function location.add(tx, job)
   if job.location == "blocked" or job.history.has_pins then records.save_state(tx, job) end
 end
 
---- It takes effect when the caller adds or moves the job.
+--- It takes effect when the caller adds or moves the job. It has one blocker of a kind at most, but
+--- for "job", which so stays the kind that it `waits_for`.
 ---@param job Job
----@param waits_for "job"|"key"|"rule"|"group"|"input"
-function location.add_blocker(job, waits_for)
-  job.history.blockers, job.history.waits_for = (job.history.blockers or 0) + 1, waits_for
+---@param kind Blocker
+function location.add_blocker(job, kind)
+  local history, other = job.history, job.history.waits_for
+  if other == "job" then
+    kind, other = other, kind
+  end
+  if other and other ~= kind then
+    history.also_waits_for = { other, unpack(history.also_waits_for or {}) }
+  end
+  history.blockers, history.waits_for = (history.blockers or 0) + 1, kind
+end
+
+---@param job Job
+---@param kind Blocker
+function location.has_blocker(job, kind)
+  for _, other in ipairs(job.history.also_waits_for or {}) do
+    if other == kind then return true end
+  end
+  return job.history.waits_for == kind
+end
+
+--- As `add_blocker`, it leaves the rest to the caller.
+---@param job Job
+---@param kind Blocker
+function location.drop_blocker(job, kind)
+  local history = job.history
+  local others = history.also_waits_for or {}
+  history.blockers = history.blockers > 1 and history.blockers - 1 or nil
+  for at = #others, 1, -1 do
+    if others[at] == kind then table.remove(others, at) end
+  end
+  if (history.blockers or 0) == #others then history.waits_for = table.remove(others, 1) end
+  history.also_waits_for = #others > 0 and others or nil
 end
 
 ---@param tx Transaction
 ---@param job Job
-function location.remove_blocker(tx, job)
-  local history = job.history
-  history.blockers = history.blockers - 1
-  if history.blockers > 0 then return records.save_state(tx, job) end
-  history.blockers, history.waits_for, history.parents = nil, nil, nil
-  location.move(tx, job, "queued", { due = math.max(history.due, tx.now) })
+---@param kind Blocker
+---@param due? integer If that was the last. By default now, unless it is due later.
+function location.remove_blocker(tx, job, kind, due)
+  location.drop_blocker(job, kind)
+  if job.history.blockers then return records.save_state(tx, job) end
+  location.move(tx, job, "queued", { due = due or math.max(job.history.due, tx.now) })
 end
 
 return location

@@ -1,5 +1,5 @@
 --- A job pins those that it is going to read: its parents, or the job that it is the `on_failure`
---- of. It lets go when it ends or, since a failed one may be retried, when that one goes.
+--- of. It lets go when it completes or, since any other may be retried, when it is trimmed.
 --- A pinned job is not trimmed. If it is due to be, it is overdue, and goes with its last pin.
 local agenda = require("runtime.agenda")
 local records = require("jobs.records")
@@ -27,6 +27,26 @@ end
 ---@param tx Transaction
 ---@param id string
 function pins.has(tx, id) return tx.summary.pins and call("HEXISTS", tx.keys.pins, id) == 1 end
+
+--- The jobs that this one pins, in the order in which it named them.
+---@param tx Transaction
+---@return string[]
+function pins.some(tx, holder_id, from, count)
+  return call("LRANGE", tx.keys.pinned .. holder_id, from, from + count - 1)
+end
+
+--- For a job that a user deletes. Its children may yet ask whether it had completed.
+---@param tx Transaction
+---@param job Job
+function pins.note_deletion(tx, job)
+  if job.location ~= "complete" and pins.has(tx, job.id) then
+    call("SADD", tx.keys.overdue, job.id)
+  end
+end
+
+--- For a pinned job that has been deleted.
+---@param tx Transaction
+function pins.was_unsuccessful(tx, id) return call("SISMEMBER", tx.keys.overdue, id) == 1 end
 
 --- For jobs that have left their log.
 ---@param tx Transaction

@@ -1,6 +1,6 @@
 --- A job's record and state. Both are arrays that end in a value which Lua never opens, and
 --- _store/stored.py has the same shapes. A job has no state until it first moves. One with no
---- extras and no history is "plain", and the hot path does not parse it.
+--- extras and no history is "plain", and the hot path does not parse it. jobs.types has the fields.
 local batches = require("runtime.batches")
 local packing = require("runtime.packing")
 local transaction = require("runtime.transaction")
@@ -12,89 +12,19 @@ local HEAD = packing.array_head(6)
 local INT64, NIL_BYTE = 0xd3, string.byte(packing.NIL)
 local EXTRAS_AT = 11 -- the due time before them has a fixed width
 
----@alias Ended "complete"|"failed"|"cancelled"|"expired"
----@alias Location "lane"|"limit"|"blocked"|"running"|Ended
----@alias Problem string[] An error's type, message and traceback.
-
----@class Extras What most jobs do without.
----@field expires? integer
----@field key? string
----@field key_ttl? integer
----@field size? integer Of arguments that are kept apart.
----@field limit? table See `parse_limit`.
----@field give_up_after? integer Zero for never.
----@field run? table See `parse_run`.
----@field late_run? table The same, for the job of an `on_late`.
-
----@class History
----@field due integer When the latest attempt is due.
----@field first_due? integer When the first was, if that is not the record's due time.
----@field give_up_after? integer As `limit` below.
----@field key_task? string The name under which it has its key, if that is not its own task's.
----@field failures integer
----@field crashes integer Processes that have died with it since an attempt last ended.
----@field is_suspect? boolean One of them crashed, and did not just go silent.
----@field misfit? Misfit
----@field lane_kind? LaneKind
----@field is_retrying? boolean
----@field worker? string While it runs.
----@field claimed_at? integer The same.
----@field claimed_from? string Its queue, in the state that plain jobs share while they run.
----@field record_bytes? integer Their mean size, in that state.
----@field blockers? integer How many things it waits for.
----@field waits_for? "job"|"key"|"rule"|"group"|"input"
----@field parents? string[]|"many" Those that a retry must wait for.
----@field has_pins? boolean
----@field logged? {entry: string, bytes: integer} If it has ended, and has its own entry in a log.
----@field has_dependents? boolean
----@field cancelled? boolean It is running, and ends as cancelled.
----@field limit? table One that a worker has put on a job that was made without its task's code.
----@field progress? number[]
----@field stack? string Where it is, if it has not stopped when it was told to.
----@field needs? Need[] See rules.reading.
----@field lacks? string It is a run that was cancelled for want of this rule's coverage.
-
----@class Limit Zero stands for no limit of that kind.
----@field name string
----@field value string Of the parameter named by `per`.
----@field concurrency integer
----@field starts integer
----@field period integer
-
----@class Run The window of a rule that a job covers.
----@field rule_id string
----@field window_start integer
----@field window_end integer
----@field group_id string|false False unless it is part of a backfill.
----@field position string|false Of that backfill in its group.
----@field tz? string
----@field is_quiet? boolean Its `run_actions` is false.
-
----@class Route
----@field priority integer
----@field queue string
----@field task string
-
----@class Job: Route
----@field id string
----@field record string
----@field extras Extras
----@field limit? Limit
----@field run? Run
----@field location? Location Nil for a new job that is nowhere yet.
----@field attempts integer Those that have ended.
----@field started? integer
----@field finished? integer
----@field history History
----@field problem? Problem The one that this call has recorded.
----@field taken_from? Lane This call has taken it from that lane's stream.
-
 local NO_EXTRAS = {}
 
 ---@return Limit
 function records.parse_limit(stored)
-  local name, value, concurrency, starts, period = unpack(stored)
-  return { name = name, value = value, concurrency = concurrency, starts = starts, period = period }
+  local name, value, concurrency, starts, period, per = unpack(stored)
+  return {
+    name = name,
+    value = value,
+    concurrency = concurrency,
+    starts = starts,
+    period = period,
+    per = per,
+  }
 end
 
 ---@return Run
@@ -204,7 +134,7 @@ function records.set_record(job, record)
   job.record, job.extras, job.priority, job.queue, job.task = record, extras, priority, queue, task
   job.run = extras.run and records.parse_run(extras.run)
   local limit = job.history.limit or extras.limit
-  job.limit = limit and records.parse_limit(limit)
+  job.limit, job.order = limit and records.parse_limit(limit), job.history.order or extras.order
   return due
 end
 
@@ -326,10 +256,21 @@ function records.write_state(tx, id, state) batches.write(tx, "HSET", tx.keys.st
 ---@param job Job
 function records.save_state(tx, job) records.write_state(tx, job.id, records.pack_state(job)) end
 
+local function erase_steps(tx, ids)
+  local keys = tx.keys
+  batches.flush(tx, keys.step_bytes)
+  for at, bytes in ipairs(call("HMGET", keys.step_bytes, unpack(ids))) do
+    if bytes then call("UNLINK", keys.steps .. ids[at], keys.signals .. ids[at]) end
+  end
+  call("HDEL", keys.step_bytes, unpack(ids))
+  tx.summary.has_steps = call("EXISTS", keys.step_bytes) == 1 or nil
+end
+
 ---@param tx Transaction
 ---@param ids string[]
 function records.erase(tx, ids)
   local keys = tx.keys
+  if tx.summary.has_steps then erase_steps(tx, ids) end
   for _, key in ipairs({ keys.jobs, keys.states, keys.errors, keys.payloads, keys.results }) do
     batches.flush(tx, key)
     call("HDEL", key, unpack(ids))

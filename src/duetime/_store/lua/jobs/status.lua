@@ -3,6 +3,7 @@ local lanes = require("jobs.lanes")
 local packing = require("runtime.packing")
 local problems = require("jobs.problems")
 local records = require("jobs.records")
+local steps = require("jobs.steps")
 local tasks = require("jobs.tasks")
 
 local call = redis.call
@@ -38,8 +39,8 @@ end
 --- A packed StoredJob (see _store/jobs.py).
 ---@param tx Transaction
 ---@param job Job
----@param large_payload? string|false
-function status.describe(tx, job, large_payload)
+---@param is_whole? boolean With its arguments and steps, even if they are large.
+function status.describe(tx, job, is_whole)
   local its_status, waits_for = status.of_job(tx, job)
   local declared = tasks.get(tx, job.task)
   return packing.map({
@@ -52,7 +53,9 @@ function status.describe(tx, job, large_payload)
     record = job.record,
     state = records.pack_state(job),
     problems = problems.read(tx, job.id),
-    large_payload = large_payload or false,
+    large_payload = is_whole and job.extras.size and call("HGET", tx.keys.payloads, job.id)
+      or false,
+    steps = steps.read(tx, job, is_whole) or false,
   })
 end
 

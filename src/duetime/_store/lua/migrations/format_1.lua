@@ -10,6 +10,7 @@ local lanes = require("jobs.lanes")
 local limits = require("flow.limits")
 local logs = require("jobs.logs")
 local packing = require("runtime.packing")
+local parents_1 = require("migrations.parents_1")
 local records = require("jobs.records")
 local retention = require("jobs.retention")
 local transaction = require("runtime.transaction")
@@ -113,6 +114,7 @@ local function convert_state(tx, id, state)
   local job = records.load(tx, id)
   if not job then return true end
   convert_history(job)
+  parents_1.convert(tx, job)
   local lane = lanes.of(tx, job)
   job.location = job.history.blockers and "blocked" or lane.kind == "limited" and "limit" or "lane"
   if call("SREM", old(tx, "retrying:" .. lane.name), id) == 1 then
@@ -134,6 +136,7 @@ local function convert_log(status)
       local job = records.load(tx, unpack(entry.job_ids))
       transaction.count(tx, pool, -entry.bytes)
       if job and logs.is_current(job, entry) and not job.history.logged then
+        parents_1.convert(tx, job)
         logs.index(tx, job, status, entry.id, entry.ended_at, entry.bytes)
         records.save_state(tx, job)
       else

@@ -72,7 +72,7 @@ function manual.give_turn(tx, rule)
   if not state.has_manual_runs or manual.count_under_way(tx, rule) > 0 then return end
   if #state.live_runs > 0 and not rule.overlap then return end
   local id = unpack(manual.first(tx, rule, 1))
-  location.remove_blocker(tx, assert(records.load(tx, id)))
+  location.remove_blocker(tx, assert(records.load(tx, id)), "rule")
   call("ZADD", manual.key(tx, rule), HAS_ITS_TURN, id)
 end
 

@@ -91,7 +91,7 @@ end
 function steps.resume(tx, group, backfill)
   rules.tell_followers(tx, backfill.rule)
   return each_run(tx, group.head.pass, backfill, function(job)
-    if job.history.waits_for == "group" then location.remove_blocker(tx, job) end
+    if job.history.waits_for == "group" then location.remove_blocker(tx, job, "group") end
   end)
 end
 

@@ -22,6 +22,9 @@ local NAMES = {
   errors = "errors", -- hash: its failed attempts
   payloads = "payloads", -- hash: arguments too large to travel in an exchange
   results = "results", -- hash: results too large to stand in the state
+  steps = "steps:", -- a job id; list: its finished calls
+  signals = "signals:", -- a job id; hash: those that it has not received
+  step_bytes = "step-bytes", -- hash: what those two take, for each job that has either
   log = "log:", -- a status; stream: ended jobs, oldest first
   failed = "failed:", -- a task; zset: its failed jobs, by when they ended
   failed_bytes = "failed-bytes", -- zset: tasks by the bytes of those
@@ -35,7 +38,8 @@ local NAMES = {
   -- Until the job starts or ends.
   expiries = "expiries", -- zset: job ids by the time they expire
   blocked = "blocked:", -- a queue; zset: ids of jobs that are in no lane, by due time
-  dependencies = "dependencies", -- zset, sorted as text: a parent's id, then its child's
+  dependencies = "dependencies", -- zset, sorted as text: a parent's id, then its child's and its round
+  order = "order:", -- a task and a value; zset: the ids of its unfinished jobs, first to last
   unique = "unique", -- hash: task and key -> its job and follow-up; also for key_ttl after
   unique_expiries = "unique:expiries", -- zset: task and key by the end of its key_ttl
 
@@ -59,6 +63,7 @@ local NAMES = {
   buckets = "limits:buckets", -- hash: bucket -> its permits in use
   backlogs = "limits:backlogs", -- hash: bucket and lane -> how many jobs are held and admitted
   held = "held:", -- a backlog; zset: job ids by due time
+  values = "values:", -- a backlog; zset: the values that take turns in it
   line = "line:", -- a bucket; zset: lane names by rank
   starts = "starts:", -- a bucket; list: recent starts, for its rate
 

@@ -31,6 +31,7 @@ local LAST_CLOCK_ID = 2 ^ 53 - 2 ^ 40 -- Lua counts exactly up to the first of t
 ---@field has_paused_queues? boolean
 ---@field has_queue_workers? boolean A worker has named its queues, now or before.
 ---@field wants_timetables? boolean
+---@field has_steps? boolean Some job has steps or signals.
 ---@field has_faults? boolean
 ---@field migration? {step: integer, cursor: any} Set while older data is being converted.
 

@@ -14,6 +14,7 @@ local batch = {}
 ---@field ids string[]
 ---@field records string[]
 ---@field states? table<string, string> Of the jobs that have a past.
+---@field steps? table<string, string> Of those that have taken any, unless they are large.
 ---@field aged? string[] Those that a lower priority got for having been passed over.
 ---@field damaged? string[] Ids whose record is gone.
 
@@ -28,26 +29,43 @@ function batch.add(jobs, id, record, state)
   end
 end
 
---- For jobs that the worker has already.
+---@param jobs Batch
+---@param job Job
+local function add_steps(tx, jobs, job)
+  jobs.steps = jobs.steps or {}
+  jobs.steps[job.id] = require("jobs.steps").read(tx, job)
+end
+
+--- For a job that the worker has already.
+---@param tx Transaction
+---@param jobs Batch
+---@param job Job
+function batch.add_held(tx, jobs, job)
+  batch.add(jobs, job.id, job.record, records.pack_state(job))
+  if job.history.has_steps then add_steps(tx, jobs, job) end
+end
+
+--- The same, by their ids.
 ---@param tx Transaction
 ---@param jobs Batch
 ---@param ids string[]
 function batch.add_running(tx, jobs, ids)
   for _, id in ipairs(ids) do
     local job = records.load(tx, id)
-    if job then batch.add(jobs, id, job.record, records.pack_state(job)) end
+    if job then batch.add_held(tx, jobs, job) end
   end
 end
 
 --- Returns whether the worker gets the job. One without a state is left for `start_together`.
 ---@param lane Lane
 ---@param state string|false
-local function pass_checks(tx, worker, lane, id, record, state)
+local function pass_checks(tx, jobs, worker, lane, id, record, state)
   local job ---@type Job?
   local is_done, result = faults.contain(tx, id, function()
     job = records.recall(tx, id, record, state)
     job.taken_from = lane
     if not require("workers.starting").may_start(tx, worker, job) then return false end
+    if job.history.has_steps then add_steps(tx, jobs, job) end
     if state then
       location.move(tx, job, "running", { worker = worker.id })
     else
@@ -101,7 +119,7 @@ function batch.claim(tx, jobs, worker, from, count)
     elseif not (state or records.has_extras(record)) then
       local at = #all_ids + 1
       all_ids[at], all_records[at], plain[#plain + 1], bytes = id, record, id, bytes + #record
-    elseif pass_checks(tx, worker, from.lane, id, record, state) then
+    elseif pass_checks(tx, jobs, worker, from.lane, id, record, state) then
       batch.add(jobs, id, record, state)
       with_extras = with_extras or {}
       with_extras[#with_extras + 1] = not state and id or nil

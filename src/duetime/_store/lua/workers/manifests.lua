@@ -60,16 +60,22 @@ function adopters.limit(tx, _, packed)
   limits.declare(tx, records.parse_limit(cmsgpack.unpack(packed)))
 end
 
---- Jobs may still wait under the task's own limit after a deploy has removed or named it. They get
---- the numbers of the limit that the task has now, if any.
-function adopters.task(tx, name, packed)
-  tasks.set(tx, name, packed)
-  local limit, own_name =
-    records.parse_limit(cmsgpack.unpack(packed).limit or NO_LIMIT), "task:" .. name
+local function adopt_as_own(tx, stored, own_name)
+  local limit = records.parse_limit(stored or NO_LIMIT)
   if limit.name == own_name or call("HEXISTS", tx.keys.limits, own_name) == 1 then
     limit.name = own_name
     limits.declare(tx, limit)
   end
+end
+
+--- Jobs may still wait under the task's own limits after a deploy has removed or named them. They
+--- get the numbers that the task has now, if any. Of two, the shared one is "all:" and its name.
+function adopters.task(tx, name, packed)
+  tasks.set(tx, name, packed)
+  local stored = cmsgpack.unpack(packed).limit
+  local per = stored and records.parse_limit(stored).per
+  adopt_as_own(tx, per or stored, "task:" .. name)
+  adopt_as_own(tx, per and stored, "all:task:" .. name)
 end
 
 local function adopt(tx, profile, subject, packed)
@@ -91,9 +97,11 @@ end
 function manifests.declare_task(tx, profile, name, task)
   call("SADD", tx.keys.worker .. profile.id .. ":tasks", name)
   declare(tx, profile, "task\t" .. name, cmsgpack.pack(task))
-  local limit_name = task.limit and records.parse_limit(task.limit).name
-  if limit_name and limit_name ~= "task:" .. name then
-    declare(tx, profile, "limit\t" .. limit_name, cmsgpack.pack(task.limit))
+  for _, stored in ipairs({ task.limit, task.limit and records.parse_limit(task.limit).per }) do
+    local limit_name = records.parse_limit(stored).name
+    if limit_name ~= "task:" .. name and limit_name ~= "all:task:" .. name then
+      declare(tx, profile, "limit\t" .. limit_name, cmsgpack.pack(stored))
+    end
   end
 end
 

@@ -4,11 +4,13 @@ local faults = require("runtime.faults")
 local finish = require("jobs.finish")
 local lanes = require("jobs.lanes")
 local misfits = require("workers.misfits")
+local order = require("flow.order")
 local problems = require("jobs.problems")
 local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local suspects = require("workers.suspects")
 local transaction = require("runtime.transaction")
+local waits = require("flow.waits")
 
 local outcomes = {}
 
@@ -18,11 +20,12 @@ local outcomes = {}
 ---| "fail" # It failed for good.
 ---| "crash" # The process that it had to itself has died.
 ---| "snooze" # It goes on later, and has used no attempt.
+---| "wait" # It has begun `wait`, and has used no attempt.
 ---| "release" # It was stopped, by a shutdown or a cancel.
 ---| "decline" # It was not started, for no fault of its own. It may be put off.
 ---| "park" # It was not started, because the worker does not know its task.
 ---| "unfit" # It was not started, because its arguments do not fit, for `cause`.
----| "terms" # It was not started, because it lacks its task's `limit` or `give_up_after`.
+---| "terms" # It was not started, because it lacks its task's `limit`, `order` or `give_up_after`.
 ---| "progress" # It is still running.
 ---| "stuck" # It is still running, at `stack`, although it was told to stop.
 
@@ -34,6 +37,8 @@ local outcomes = {}
 ---@field due_millis? integer
 ---@field limit? table
 ---@field give_up_after? integer
+---@field order? string
+---@field wait? Wait
 ---@field progress? number[]
 ---@field cause? string
 ---@field stack? string
@@ -78,9 +83,15 @@ local function settle(tx, worker, outcome)
   end
 
   history.give_up_after = outcome.give_up_after or history.give_up_after
+  if outcome.order then
+    order.leave(tx, job)
+    job.order, history.order = outcome.order, outcome.order
+    order.join(tx, job)
+  end
   if verb == "unfit" then return misfits.put_back(tx, worker, job, outcome) end
   if not NOT_STARTED[verb] then
     job.started, history.misfit = history.claimed_at, nil
+    if history.lane_kind == "unfit" then history.lane_kind = nil end
   end
   if verb == "crash" then return suspects.record_crash(tx, job, outcome.error, true) end
   if verb ~= "release" and not NOT_STARTED[verb] then suspects.clear(job) end
@@ -90,6 +101,7 @@ local function settle(tx, worker, outcome)
   elseif verb == "release" and history.cancelled then
     job.attempts = job.attempts + 1
   end
+  if outcome.wait and not history.cancelled then waits.begin(tx, job, outcome.wait) end
   if verb == "again" and may_retry_in_its_slot(tx, job) then
     history.due, history.claimed_at, history.stack = tx.now, tx.now, nil
     records.save_state(tx, job)

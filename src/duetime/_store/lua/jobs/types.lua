@@ -1,0 +1,92 @@
+--- What a job is to the scripts. jobs.records reads and writes these.
+
+---@alias Ended "complete"|"failed"|"cancelled"|"expired"
+---@alias Location "lane"|"limit"|"blocked"|"running"|Ended
+---@alias Blocker "job"|"key"|"order"|"rule"|"group"|"input"|"sleep"|"receive"
+---@alias Problem string[] An error's type, message and traceback.
+
+---@class Extras What most jobs do without.
+---@field expires? integer
+---@field key? string
+---@field key_ttl? integer
+---@field size? integer Of arguments that are kept apart.
+---@field limit? table See `parse_limit`.
+---@field give_up_after? integer Zero for never.
+---@field order? string The sequence that it is in: see flow.order.
+---@field after_any? boolean It runs however its parents end.
+---@field run? table See `parse_run`.
+---@field late_run? table The same, for the job of an `on_late`.
+
+---@class History
+---@field due integer When the latest attempt is due.
+---@field first_due? integer When the first was, if that is not the record's due time.
+---@field give_up_after? integer As `limit` below.
+---@field key_task? string The name under which it has its key, if that is not its own task's.
+---@field failures integer
+---@field crashes integer Processes that have died with it since an attempt last ended.
+---@field is_suspect? boolean One of them crashed, and did not just go silent.
+---@field misfit? Misfit
+---@field lane_kind? LaneKind
+---@field is_retrying? boolean
+---@field worker? string While it runs.
+---@field claimed_at? integer The same.
+---@field claimed_from? string Its queue, in the state that plain jobs share while they run.
+---@field record_bytes? integer Their mean size, in that state.
+---@field blockers? integer How many things it waits for.
+---@field waits_for? Blocker
+---@field also_waits_for? Blocker[]
+---@field has_parents? boolean They are its pins.
+---@field has_unknown_parents? boolean It is from format 1, which kept no list of over 20.
+---@field failed_parent? string The one that it was cancelled for.
+---@field round? integer How often it has waited for its parents again.
+---@field order? string As `limit` below.
+---@field has_steps? boolean Or signals.
+---@field wait? Wait
+---@field has_pins? boolean
+---@field logged? {entry: string, bytes: integer} If it has ended, and has its own entry in a log.
+---@field has_dependents? boolean
+---@field cancelled? boolean It is running, and ends as cancelled.
+---@field limit? table One that a worker has put on a job that was made without its task's code.
+---@field progress? number[]
+---@field stack? string Where it is, if it has not stopped when it was told to.
+---@field needs? Need[] See rules.reading.
+---@field lacks? string It is a run that was cancelled for want of this rule's coverage.
+
+---@class Limit Zero stands for no limit of that kind.
+---@field name string
+---@field value string Of the parameter named by `per`.
+---@field concurrency integer
+---@field starts integer
+---@field period integer
+---@field per? table A second limit, for each value, beside one that all share. See `parse_limit`.
+
+---@class Run The window of a rule that a job covers.
+---@field rule_id string
+---@field window_start integer
+---@field window_end integer
+---@field group_id string|false False unless it is part of a backfill.
+---@field position string|false Of that backfill in its group.
+---@field tz? string
+---@field is_quiet? boolean Its `run_actions` is false.
+
+---@class Route
+---@field priority integer
+---@field queue string
+---@field task string
+
+---@class Job: Route
+---@field id string
+---@field record string
+---@field extras Extras
+---@field limit? Limit
+---@field order? string
+---@field run? Run
+---@field location? Location Nil for a new job that is nowhere yet.
+---@field attempts integer Those that have ended.
+---@field started? integer
+---@field finished? integer
+---@field history History
+---@field problem? Problem The one that this call has recorded.
+---@field taken_from? Lane This call has taken it from that lane's stream.
+
+return {}
