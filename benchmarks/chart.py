@@ -2,7 +2,7 @@
 
 from html import escape
 
-from benchmarks.peers import DUETIME, PEERS, ROOT
+from benchmarks.peers import DUETIME, QUEUES, ROOT
 from benchmarks.report import HIGHER_IS_BETTER, Results, show
 
 PATH = ROOT / "docs" / "images" / "benchmarks.svg"
@@ -15,7 +15,7 @@ PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT = 330, 120, 150, 22
 
 
 def _panel(results: Results, figure: str, left: int) -> list[str]:
-    rows = [(results[p.name][figure], p) for p in PEERS if figure in results[p.name]]
+    rows = [(results[p.name][figure], p) for p in QUEUES if figure in results[p.name]]
     rows.sort(key=lambda row: row[0], reverse=figure in HIGHER_IS_BETTER)
     largest = max(value for value, _ in rows)
     parts = [f'<text x="{left}" y="24" font-weight="bold">{escape(PANELS[figure])}</text>']
@@ -34,7 +34,7 @@ def _panel(results: Results, figure: str, left: int) -> list[str]:
 
 
 def draw(results: Results) -> None:
-    size = f'width="{PANEL_WIDTH * len(PANELS) + 16}" height="{len(PEERS) * ROW_HEIGHT + 46}"'
+    size = f'width="{PANEL_WIDTH * len(PANELS) + 16}" height="{len(QUEUES) * ROW_HEIGHT + 46}"'
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
         f'<rect {size} fill="white"/>',

@@ -163,3 +163,4 @@ PEERS = [
         is_on_postgres=True,
     ),
 ]
+QUEUES = [peer for peer in PEERS if peer.drain]

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from duetime import App, JobCancelled, current
+from duetime import App, JobFailed, current
 
 SEARCHES, SEARCHES_PER_SECOND = 1000, 200
 BATCHES, SECONDS_FOR_A_BATCH = 4, 0.4
@@ -64,7 +64,9 @@ async def play(ride: int) -> Search | None:
         await search.acancel(ride)
     try:
         return await job.aresult(timeout="1m")
-    except JobCancelled:
+    except JobFailed as error:
+        if error.info.status != "cancelled":
+            raise
         return None
 
 

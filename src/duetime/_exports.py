@@ -20,35 +20,39 @@ from duetime._model.errors import (
     NotFound,
     ServerUnavailable,
 )
+from duetime._model.group_records import (
+    BackfillInfo,
+    Entry,
+    EntryStatus,
+    GroupInfo,
+    GroupStatus,
+    Mode,
+    Span,
+)
 from duetime._model.limits import Limit
 from duetime._model.options import Retention
 from duetime._model.records import (
-    BackfillInfo,
     Blockage,
     Check,
     CheckStatus,
-    Entry,
-    EntryStatus,
-    Gap,
-    GapReason,
-    GroupInfo,
-    GroupStatus,
-    Health,
     JobError,
     JobInfo,
     JobStatus,
-    Mode,
     Progress,
     QueueInfo,
+    Run,
+    Step,
+    WorkerInfo,
+)
+from duetime._model.rule_records import (
+    Gap,
+    GapReason,
+    Health,
     RecentRun,
     RuleInfo,
     RuleStatus,
-    Run,
-    Span,
-    Step,
     Window,
     WindowStatus,
-    WorkerInfo,
 )
 from duetime._model.rules import Upstream
 from duetime._model.stats import Histogram, Period, QueueTotals, TaskTotals, Totals, Trimmed

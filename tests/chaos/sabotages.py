@@ -82,8 +82,8 @@ SABOTAGES = {
     "tenants": in_lua(
         "both_limits_hold",
         "flow/values.lua",
-        ".. limit.value, limit)",
-        ".. limit.value .. tx.now, limit)",
+        "[VALUE], tx.caches",
+        "[VALUE] .. tx.now, tx.caches",
     ),
     "steps": in_lua(
         "no_finished_step_runs_again", "jobs/steps.lua", "== 1 and size then", "== 2 then"

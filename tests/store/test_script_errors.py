@@ -79,8 +79,13 @@ def test_it_is_tried_again_ever_less_often(app, clock):
         ("flow/unique.lua", "local field, key_ttl =", 'job.task == "bad"'),
         (
             "flow/dependencies.lua",
-            "forget_parent(child, id)\n      location",
+            'if status == "complete" or child',
             'child.task == "bad"',
+        ),
+        (
+            "flow/order.lua",
+            'if location.has_blocker(job, "order") then location.r',
+            'job.task == "bad"',
         ),
         (
             "rules/barrier.lua",
@@ -88,11 +93,11 @@ def test_it_is_tried_again_ever_less_often(app, clock):
             'job.task == "bad"',
         ),
     ],
-    ids=["admission", "claim", "freeing a key", "telling children", "a group's barrier"],
+    ids=["admission", "claim", "freeing a key", "telling children", "a turn", "a group's barrier"],
 )
 def test_work_that_raises_is_done_once_it_no_longer_does(app, clock, path, before, condition):
     def start_work(name):
-        task = app.task(name=name, limit=Limit(concurrency=1))(lambda: None)
+        task = app.task(name=name, limit=Limit(concurrency=1), ordered_by="n")(lambda n=0: None)
         app.rules.put(name, task=task, every="1h", live=False)
         group = app.backfills.start({"rule_id": name, "start": "2020-01-01T00:00Z"})
         parent = task.using(key="k").enqueue()

@@ -11,9 +11,9 @@ from duetime._client.listing import Listing
 from duetime._model.backfills import Schedule
 from duetime._model.errors import InvalidInput, NotFound
 from duetime._model.filling import plan_filling, plannable
+from duetime._model.group_records import GroupInfo, Mode
 from duetime._model.names import check_choice, check_flag, check_integer, check_known, check_name
 from duetime._model.planning import BackfillRequest, Choices, Planned, Requests
-from duetime._model.records import GroupInfo, Mode
 from duetime._model.rules import RuleDefinition, check_rule_id
 from duetime._model.widening import Graph, Standing, absent_upstream
 from duetime._store import backfills, rules

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from duetime._model.instants import to_local
-from duetime._model.records import Gap, GapReason, WindowStatus
+from duetime._model.rule_records import Gap, GapReason, WindowStatus
 from duetime._model.rules import OpenRun, RuleDefinition, RuleFields
 from duetime._model.spans import ALWAYS, Range, common, union, without
 from duetime._model.timeline import Stretch, Timeline

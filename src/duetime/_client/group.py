@@ -9,8 +9,8 @@ from duetime._client.waiting import wait_for
 from duetime._model.backfills import Schedule, span_of
 from duetime._model.durations import Duration
 from duetime._model.errors import NotFound
+from duetime._model.group_records import BackfillInfo, Entry, EntryStatus, GroupInfo, GroupStatus
 from duetime._model.instants import to_datetime
-from duetime._model.records import BackfillInfo, Entry, EntryStatus, GroupInfo, GroupStatus
 from duetime._model.rules import check_rule_id
 from duetime._store.backfills import StoredBackfill, StoredGroup, change_group, read_group
 from duetime._store.requests import Operation

@@ -12,7 +12,7 @@ from duetime._client.rule_info import describe
 from duetime._model.errors import Conflict, InvalidInput, brief
 from duetime._model.instants import EARLIEST, LATEST, Instant, instant_millis, to_datetime
 from duetime._model.names import check_known
-from duetime._model.records import Gap, RuleInfo, Window
+from duetime._model.rule_records import Gap, RuleInfo, Window
 from duetime._model.rules import RuleFields, UpdateOptions
 from duetime._model.spans import ALWAYS, Range
 from duetime._store import rules

@@ -8,8 +8,8 @@ from duetime._client.coverage import explain
 from duetime._model.fidelity import Unfit
 from duetime._model.instants import format_span, to_datetime
 from duetime._model.names import did_you_mean
-from duetime._model.records import Health, RecentRun, RuleInfo, RuleStatus
 from duetime._model.redaction import shown
+from duetime._model.rule_records import Health, RecentRun, RuleInfo, RuleStatus
 from duetime._model.rules import cycle_text
 from duetime._model.zones import UnknownZone
 from duetime._store import rules

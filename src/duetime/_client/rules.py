@@ -11,7 +11,7 @@ from duetime._client.rule_info import describe
 from duetime._client.task import AnyTask
 from duetime._model.errors import InvalidInput, NotFound
 from duetime._model.names import check_choice, check_known, check_name, did_you_mean
-from duetime._model.records import Health, RuleInfo
+from duetime._model.rule_records import Health, RuleInfo
 from duetime._model.rules import PutOptions, check_rule_id
 from duetime._store import rules
 from duetime._store.requests import Operation, Page

@@ -7,8 +7,8 @@ from typing import NamedTuple, overload
 
 from duetime._model.cron import Cron, Stretch
 from duetime._model.errors import InvalidInput
+from duetime._model.group_records import Entry, EntryStatus, Span
 from duetime._model.instants import format_local, to_datetime
-from duetime._model.records import Entry, EntryStatus, Span
 from duetime._model.spans import Range
 from duetime._model.timing import Timing
 

@@ -1,11 +1,9 @@
-"""The records that users read."""
+"""The records that users read of jobs, queues and workers."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
-
-from duetime._model.rules import Upstream
 
 
 class JobStatus(StrEnum):
@@ -54,6 +52,20 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
+class Run:
+    """One run of a rule. It covers `window_start <= t < window_end`.
+
+    `run_actions` is false in a backfill that asks the rule to keep quiet.
+    """
+
+    window_start: datetime
+    window_end: datetime
+    rule_id: str = ""
+    group_id: str | None = None
+    run_actions: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class JobInfo:
     """A job at one instant. `due_at` and `started_at` are those of its latest attempt.
 
@@ -79,7 +91,7 @@ class JobInfo:
     errors: list[JobError]
     key: str | None
     worker_id: str | None
-    run: "Run | None"
+    run: Run | None
     stopping: bool
     stack: str | None
     steps: list[Step]
@@ -153,208 +165,3 @@ class Check:
     status: CheckStatus
     detail: str
     fix: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """One run of a rule. It covers `window_start <= t < window_end`.
-
-    `run_actions` is false in a backfill that asks the rule to keep quiet.
-    """
-
-    window_start: datetime
-    window_end: datetime
-    rule_id: str = ""
-    group_id: str | None = None
-    run_actions: bool = True
-
-
-class GapReason(StrEnum):
-    """Why a span is not covered."""
-
-    MISSED = "missed"
-    FAILED = "failed"
-    PAUSED = "paused"
-    STALE = "stale"
-
-
-class WindowStatus(StrEnum):
-    """Where one window of a rule stands. One that is `not_run` was never wanted."""
-
-    COMPLETE = "complete"
-    RUNNING = "running"
-    PENDING = "pending"
-    FAILED = "failed"
-    MISSED = "missed"
-    PAUSED = "paused"
-    STALE = "stale"
-    NOT_RUN = "not_run"
-
-
-@dataclass(frozen=True, slots=True)
-class Gap:
-    """A span that a rule should have covered, and has not.
-
-    If it lacks input, `reason` is a phrase that names the other rule.
-    """
-
-    start: datetime
-    end: datetime
-    reason: GapReason | str
-
-
-@dataclass(frozen=True, slots=True)
-class Window:
-    """One window of a rule, or several in a row that are alike.
-
-    `group_id` is the backfill that covered it or is about to. `job_id` is set while it is known.
-    """
-
-    start: datetime
-    end: datetime
-    status: WindowStatus
-    reason: str | None = None
-    group_id: str | None = None
-    job_id: str | None = None
-
-
-class Health(StrEnum):
-    """The first of these that holds for a rule."""
-
-    FAILING = "failing"
-    LATE = "late"
-    GAPS = "gaps"
-    OK = "ok"
-
-
-class RuleStatus(StrEnum):
-    """Whether a rule fires. A `manual` one runs only in backfills and by `run_now`."""
-
-    ACTIVE = "active"
-    PAUSED = "paused"
-    MANUAL = "manual"
-
-
-@dataclass(frozen=True, slots=True)
-class RecentRun:
-    """A run of a rule, outside backfills, that has ended."""
-
-    job_id: str
-    run_at: datetime
-    status: JobStatus
-
-
-@dataclass(frozen=True, slots=True)
-class RuleInfo:
-    """A rule at one instant. `interval` is its `every` or its `cron`, as text.
-
-    `upstream` is `after` with its options. `reason` explains its health, or what it waits for.
-    """
-
-    id: str
-    task: str
-    queue: str
-    interval: str
-    every: timedelta | None
-    cron: str | None
-    tz: str
-    delay: timedelta
-    jitter: timedelta
-    after: list[str]
-    live: bool
-    overlap: bool
-    catch_up: str
-    params: dict[str, Any]
-    declared_in_code: bool
-    status: RuleStatus
-    paused: bool
-    reason: str | None
-    created_at: datetime
-    next_run_at: datetime | None
-    unfinished_jobs: list[str]
-    recent_runs: list[RecentRun]
-    gap_count: int
-    health: Health
-    upstream: list[Upstream]
-    start: datetime | None
-    end: datetime | None
-    skip: list[date]
-    deadline: timedelta | None
-    on_late: str | None
-    tags: list[str]
-
-
-class Mode(StrEnum):
-    """How the backfills of a group keep step."""
-
-    INDEPENDENT = "independent"
-    SYNCHRONIZED = "synchronized"
-    SERIAL = "serial"
-
-
-class EntryStatus(StrEnum):
-    """Where one window of a backfill stands."""
-
-    PENDING = "pending"
-    RUNNING = "running"
-    COMPLETE = "complete"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-
-class GroupStatus(StrEnum):
-    """Where a backfill group stands."""
-
-    RUNNING = "running"
-    PAUSED = "paused"
-    COMPLETE = "complete"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One window of a backfill. `run_at` is its end."""
-
-    run_at: datetime
-    status: EntryStatus
-    interval: str
-    error: str | None = None
-    job_id: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """The time `start <= t < end`."""
-
-    start: datetime
-    end: datetime
-
-
-@dataclass(frozen=True, slots=True)
-class BackfillInfo:
-    """One rule's part in a group. `counts` has every entry status, and adds up to `total`.
-
-    Its windows run from `start` to `end`. `left_out` was asked for too, but had not closed.
-    """
-
-    id: str
-    rule_id: str
-    start: datetime
-    end: datetime
-    total: int
-    counts: dict[EntryStatus, int]
-    left_out: Span | None
-
-
-@dataclass(frozen=True, slots=True)
-class GroupInfo:
-    """A backfill group at one instant. `reason` says why it is paused, has failed or waits."""
-
-    id: str
-    mode: Mode
-    status: GroupStatus
-    reason: str | None
-    created_at: datetime
-    finished_at: datetime | None
-    backfills: list[BackfillInfo]

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from math import ceil
 
-from duetime._model.records import EntryStatus, Window, WindowStatus
+from duetime._model.group_records import EntryStatus
+from duetime._model.rule_records import Window, WindowStatus
 from duetime._model.timeline import BY_URGENCY
 
 # A cell shows the status that most needs to be seen.

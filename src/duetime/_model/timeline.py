@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from duetime._model.instants import to_local
-from duetime._model.records import Window, WindowStatus
+from duetime._model.rule_records import Window, WindowStatus
 from duetime._model.rules import RuleFields
 from duetime._model.spans import ALWAYS, NEVER, without
 

@@ -8,8 +8,8 @@ import msgspec
 
 from duetime._model.backfills import BackfillPlan, EntryStates, Failure, Schedule, windows_of
 from duetime._model.errors import Conflict, InvalidInput, NotFound, ServerUnavailable, brief
+from duetime._model.group_records import EntryStatus, GroupStatus, Mode
 from duetime._model.planning import Planned
-from duetime._model.records import EntryStatus, GroupStatus, Mode
 from duetime._model.rules import OpenRun, RuleDefinition
 from duetime._model.spans import NEVER, Range, common, union
 from duetime._store.commands import Answer, Change, Command

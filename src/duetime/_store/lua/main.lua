@@ -21,6 +21,7 @@ agenda.handlers = {
   children = function(tx, name) return require("flow.dependencies").tell_children(tx, name) end,
   unfinished_enqueue = function(tx, id) return require("flow.dependencies").abandon(tx, id) end,
   parents = function(tx, id) return require("flow.dependencies").link_some(tx, id) end,
+  order = function(tx, name) return require("flow.order").pass_turns(tx, { name }) end,
   wait = function(tx, id) return require("flow.waits").time_out(tx, id) end,
   rule = function(tx, id) return require("rules.firing").tend(tx, id) end,
   gap = function(tx, name) return require("rules.coverage").add_rest_of_gap(tx, name) end,

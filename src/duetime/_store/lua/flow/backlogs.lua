@@ -3,6 +3,7 @@
 --- Jobs that also have a limit for each value are a backlog of their own, whose place ends in a line
 --- break. Each value has a backlog within that one, whose key goes on with its own bucket's.
 local agenda = require("runtime.agenda")
+local collections = require("runtime.collections")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -19,15 +20,41 @@ local backlogs = {}
 ---@field limit? table Of a value's backlog: the limit of that value.
 ---@field due_at? integer When its first held job is due, if the agenda has that.
 
+--- Without the names of its fields, as a bucket is.
+---@param b Backlog
+function backlogs.pack(b)
+  -- stylua: ignore
+  return cmsgpack.pack(
+    b.held, b.admitted, b.reserved, b.reserved_until, b.is_served, b.is_in_line, b.due_at, b.limit
+  )
+end
+
+---@return Backlog
+local function from_fields(key, held, admitted, reserved, reserved_until, is_served, ...)
+  local is_in_line, due_at, limit = ...
+  return {
+    key = key,
+    held = held or 0,
+    admitted = admitted or 0,
+    reserved = reserved or 0,
+    reserved_until = reserved_until,
+    is_served = is_served,
+    is_in_line = is_in_line,
+    due_at = due_at,
+    limit = limit,
+  }
+end
+
 local function save(tx, loaded)
+  local kept, dropped = {}, {}
   for key, backlog in pairs(loaded) do
     if backlog.held > 0 or backlog.admitted > 0 then
-      backlog.key = nil
-      call("HSET", tx.keys.backlogs, key, cmsgpack.pack(backlog))
+      kept[#kept + 1], kept[#kept + 2] = key, backlogs.pack(backlog)
     else
-      call("HDEL", tx.keys.backlogs, key)
+      dropped[#dropped + 1] = key
     end
   end
+  collections.update_hash(tx.keys.backlogs, kept, dropped)
 end
 
 ---@param tx Transaction
@@ -36,9 +63,7 @@ end
 function backlogs.load(tx, key)
   local loaded = tx.caches.backlogs or transaction.cache(tx, "backlogs", save)
   if not loaded[key] then
-    local packed = call("HGET", tx.keys.backlogs, key)
-    loaded[key] = packed and cmsgpack.unpack(packed) or { held = 0, admitted = 0, reserved = 0 }
-    loaded[key].key = key
+    loaded[key] = from_fields(key, cmsgpack.unpack(call("HGET", tx.keys.backlogs, key) or ""))
   end
   return loaded[key]
 end

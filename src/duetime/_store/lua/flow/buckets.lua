@@ -1,4 +1,5 @@
 --- A bucket counts the permits of one limit, or of one value of its `per`.
+local collections = require("runtime.collections")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -24,18 +25,49 @@ local FORGET_BATCH = 200
 ---@field opens_at? integer When the next start leaves the period.
 ---@field has_changed? boolean Its agenda item has been asked for.
 
+--- Its fields without their names, which would cost more to read than all else that is done.
+---@param b Bucket
+function buckets.pack(b)
+  -- stylua: ignore
+  return cmsgpack.pack(
+    b.name, b.concurrency, b.starts, b.period, b.running, b.started, b.waiting, b.in_line,
+    b.reserved, b.reserved_until, b.passed_over, b.is_awaited
+  )
+end
+
+---@return Bucket
+local function from_fields(key, name, concurrency, starts, period, running, started, waiting, ...)
+  local in_line, reserved, reserved_until, passed_over, is_awaited = ...
+  return {
+    key = key,
+    name = name,
+    concurrency = concurrency,
+    starts = starts,
+    period = period,
+    running = running or 0,
+    started = started or 0,
+    waiting = waiting or 0,
+    in_line = in_line or 0,
+    reserved = reserved or 0,
+    reserved_until = reserved_until or 0,
+    passed_over = passed_over or 0,
+    is_awaited = is_awaited,
+  }
+end
+
 local function save(tx, loaded)
+  local kept, dropped = {}, {}
   for key, bucket in pairs(loaded) do
     if bucket.new_starts then
       call("RPUSH", tx.keys.starts .. key, cmsgpack.pack(tx.now, bucket.new_starts))
     end
     if bucket.running > 0 or bucket.started > 0 or bucket.waiting > 0 then
-      bucket.key, bucket.new_starts, bucket.opens_at, bucket.has_changed = nil, nil, nil, nil
-      call("HSET", tx.keys.buckets, key, cmsgpack.pack(bucket))
+      kept[#kept + 1], kept[#kept + 2] = key, buckets.pack(bucket)
     else
-      call("HDEL", tx.keys.buckets, key)
+      dropped[#dropped + 1] = key
     end
   end
+  collections.update_hash(tx.keys.buckets, kept, dropped)
 end
 
 --- Stores the numbers that a worker declares, and returns whether they are new.
@@ -69,22 +101,13 @@ function buckets.load(tx, key, limit)
   if loaded[key] then return loaded[key] end
   local packed = call("HGET", tx.keys.buckets, key)
   if not (packed or limit) then return nil end
-  local bucket = packed and cmsgpack.unpack(packed)
-    or {
-      running = 0,
-      started = 0,
-      waiting = 0,
-      in_line = 0,
-      reserved = 0,
-      reserved_until = 0,
-      passed_over = 0,
-    }
+  local bucket = from_fields(key, cmsgpack.unpack(packed or ""))
   if limit then
     bucket.name, bucket.concurrency = limit.name, limit.concurrency
     bucket.starts, bucket.period = limit.starts, limit.period
   end
   take_declared_numbers(tx, bucket)
-  bucket.key, loaded[key] = key, bucket
+  loaded[key] = bucket
   return bucket
 end
 
@@ -130,19 +153,17 @@ function buckets.room(tx, bucket)
   if bucket.started > 0 then buckets.forget_old_starts(tx, bucket) end
   local by_concurrency = bucket.concurrency > 0 and bucket.concurrency - bucket.running or math.huge
   local by_rate = bucket.starts > 0 and bucket.starts - bucket.started or math.huge
-  return math.min(by_concurrency, by_rate), by_rate <= by_concurrency
+  if by_rate <= by_concurrency then return by_rate, true end
+  return by_concurrency, false
 end
 
---- Returns whether there was one.
----@param tx Transaction
+--- The caller has seen that there is room.
 ---@param bucket Bucket
-function buckets.take_permit(tx, bucket)
-  if buckets.room(tx, bucket) < 1 then return false end
+function buckets.take_permit(bucket)
   bucket.running = bucket.running + 1
   if bucket.starts > 0 then
     bucket.started, bucket.new_starts = bucket.started + 1, (bucket.new_starts or 0) + 1
   end
-  return true
 end
 
 return buckets

@@ -168,17 +168,23 @@ end
 function limits.acquire(tx, job)
   local second = second_bucket_of(tx, job)
   if second and buckets.room(tx, second) < 1 then return false end
-  return buckets.take_permit(tx, bucket_of(tx, job))
-    and (not second or buckets.take_permit(tx, second))
+  local first = bucket_of(tx, job)
+  if buckets.room(tx, first) < 1 then return false end
+  buckets.take_permit(first)
+  if second then buckets.take_permit(second) end
+  return true
+end
+
+local function free_permit(tx, bucket)
+  bucket.running = bucket.running - 1
+  if bucket.is_awaited then values.announce_permit(tx, bucket) end
 end
 
 ---@param tx Transaction
 ---@param job Job
 function limits.give_back(tx, job)
-  for _, bucket in ipairs({ bucket_of(tx, job), second_bucket_of(tx, job) }) do
-    bucket.running = bucket.running - 1
-    values.announce_permit(tx, bucket)
-  end
+  free_permit(tx, bucket_of(tx, job))
+  if job.limit.per then free_permit(tx, second_bucket_of(tx, job)) end
 end
 
 local function reserve(tx, bucket, backlog, count)
@@ -201,7 +207,7 @@ local function admit_to_lane(tx, bucket, place, room)
   local wanted = math.min(room - unreserved, MOST_ADMITTED - backlog.admitted)
   local is_by_value, ids, has_more = place ~= lane.name, {}, false
   if is_by_value then
-    ids, has_more = values.take(tx, backlog, wanted)
+    ids, has_more = values.take(tx, backlog, wanted, room)
   elseif wanted > 0 then
     ids = collections.pop_scored_up_to(key, tx.now, wanted)
   end

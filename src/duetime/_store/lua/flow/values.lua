@@ -12,15 +12,16 @@ local turns = require("runtime.turns")
 local call = redis.call
 local values = {}
 
-local VALUES_AT_ONCE = 100
+local VALUES_AT_ONCE, LONG_TURN = 100, 8
+local NAME, VALUE = 1, 2 -- in a stored limit
 
 --- The bucket of a value.
 ---@param tx Transaction
 ---@param stored table Its limit.
 ---@return Bucket
 function values.bucket(tx, stored)
-  local limit = records.parse_limit(stored)
-  return buckets.load(tx, limit.name .. "\t" .. limit.value, limit) --[[@as Bucket]]
+  local key, loaded = stored[NAME] .. "\t" .. stored[VALUE], tx.caches.buckets
+  return loaded and loaded[key] or buckets.load(tx, key, records.parse_limit(stored)) --[[@as Bucket]]
 end
 
 --- The backlog of the job's value, within that of its lane.
@@ -29,9 +30,9 @@ end
 ---@param job Job
 ---@return Backlog
 function values.backlog(tx, within, job)
-  local name, value = unpack(job.limit.per)
-  local backlog = backlogs.load(tx, within.key .. name .. "\t" .. value)
-  backlog.limit = job.limit.per
+  local per = job.limit.per --[[@as table]]
+  local backlog = backlogs.load(tx, within.key .. per[NAME] .. "\t" .. per[VALUE])
+  backlog.limit = per
   return backlog
 end
 
@@ -72,11 +73,11 @@ function values.place(tx, within, backlog)
   return has_turn
 end
 
---- For the bucket of a value that has got a permit back.
+--- For the bucket of a value that is awaited, and has got a permit back.
 ---@param tx Transaction
 ---@param bucket Bucket
 function values.announce_permit(tx, bucket)
-  if bucket.is_awaited then agenda.soon(tx, agenda.item("event", permit_event(bucket))) end
+  agenda.soon(tx, agenda.item("event", permit_event(bucket)))
   bucket.is_awaited = nil
 end
 
@@ -96,15 +97,18 @@ local function take_turn(tx, within, backlog, most, ids)
 end
 
 --- Takes up to `wanted` held jobs, as evenly as it can from the values whose turn it is.
+--- A turn is longer if the shared limit has room for all of them to have as much.
 ---@param tx Transaction
 ---@param within Backlog
+---@param room number At the shared limit.
 ---@return string[] ids
 ---@return boolean has_more It has run out of budget, and not of values.
-function values.take(tx, within, wanted)
+function values.take(tx, within, wanted, room)
   local key, ids = tx.keys.values .. within.key, {}
+  local turn = wanted > 0 and math.max(1, math.min(room / call("ZCARD", key), LONG_TURN))
   while #ids < wanted do
-    local members =
-      collections.pop_scored_up_to(key, "+inf", math.min(wanted - #ids, VALUES_AT_ONCE))
+    local count = math.min(math.ceil((wanted - #ids) / turn), VALUES_AT_ONCE)
+    local members = collections.pop_scored_up_to(key, "+inf", count)
     if #members == 0 then break end
     local most = math.floor((wanted - #ids) / #members)
     for _, member in ipairs(members) do

@@ -15,6 +15,8 @@ local schedule = require("jobs.schedule")
 local call = redis.call
 local location = {}
 
+local NO_BLOCKERS = {} -- it stays empty
+
 --- Limits are a layer above this one, so main.lua says where to find them.
 ---@type fun(): Limits
 location.limits = nil
@@ -168,7 +170,7 @@ end
 ---@param job Job
 ---@param kind Blocker
 function location.has_blocker(job, kind)
-  for _, other in ipairs(job.history.also_waits_for or {}) do
+  for _, other in ipairs(job.history.also_waits_for or NO_BLOCKERS) do
     if other == kind then return true end
   end
   return job.history.waits_for == kind
@@ -179,7 +181,7 @@ end
 ---@param kind Blocker
 function location.drop_blocker(job, kind)
   local history = job.history
-  local others = history.also_waits_for or {}
+  local others = history.also_waits_for or NO_BLOCKERS
   history.blockers = history.blockers > 1 and history.blockers - 1 or nil
   for at = #others, 1, -1 do
     if others[at] == kind then table.remove(others, at) end

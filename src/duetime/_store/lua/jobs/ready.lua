@@ -45,9 +45,10 @@ local function save_lane(tx, state)
   local lane, arrivals, listing = state.lane, state.arrivals, state.listing
   local has_arrivals = arrivals and state.taken < #arrivals
   if arrivals and has_arrivals then
+    local admitted = lane.kind == "limited" and string.format("%d", tx.now)
     for at = state.taken + 1, #arrivals do
-      if lane.kind == "limited" then
-        call("XADD", lane.stream, "*", "j", arrivals[at], "admitted", tx.now)
+      if admitted then
+        call("XADD", lane.stream, "*", "j", arrivals[at], "admitted", admitted)
       else
         call("XADD", lane.stream, "*", "j", arrivals[at])
       end

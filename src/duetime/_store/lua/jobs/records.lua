@@ -102,7 +102,8 @@ end
 ---@param tx Transaction
 ---@param job Job
 function records.is_too_late(tx, job)
-  return math.max(tx.now, job.history.due) > (records.last_start(job) or math.huge)
+  local last = records.last_start(job)
+  return last ~= nil and math.max(tx.now, job.history.due) > last
 end
 
 --- Whether two records differ in their due times at most.

@@ -173,7 +173,7 @@ local function convert_bucket(tx, key, packed)
     local backlog =
       { admitted = admitted, held = held, reserved = 0, due_at = held > 0 and tx.now or nil }
     if admitted + held > 0 then
-      call("HSET", tx.keys.backlogs, backlog_key, cmsgpack.pack(backlog))
+      call("HSET", tx.keys.backlogs, backlog_key, require("flow.backlogs").pack(backlog))
     end
     rename(old(tx, "pen:" .. backlog_key), tx.keys.held .. backlog_key)
     agenda.schedule(tx, agenda.item("backlog", backlog_key), backlog.due_at)
@@ -193,7 +193,7 @@ local function convert_bucket(tx, key, packed)
     reserved_until = 0,
     passed_over = 0,
   }
-  call("HSET", tx.keys.buckets, key, cmsgpack.pack(bucket))
+  call("HSET", tx.keys.buckets, key, require("flow.buckets").pack(bucket))
   call("HDEL", old(tx, "buckets"), key)
   return transaction.spend(tx)
 end

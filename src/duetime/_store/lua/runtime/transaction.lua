@@ -51,6 +51,7 @@ local LAST_CLOCK_ID = 2 ^ 53 - 2 ^ 40 -- Lua counts exactly up to the first of t
 ---@field saved integer How many values of `unsaved` have been dealt with.
 ---@field lanes? table By name.
 ---@field missing_timetable? string The last one that was looked up in vain.
+---@field turns_to_pass? string[] Sequences, while many jobs complete: see flow.order.
 ---@field new_faults? Fault[] For the worker to log.
 
 local EMPTY_SUMMARY = cmsgpack.pack({})

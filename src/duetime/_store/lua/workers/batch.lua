@@ -56,23 +56,33 @@ function batch.add_running(tx, jobs, ids)
   end
 end
 
+---@class Claim What `start_with_checks` is to start. One serves a whole batch.
+---@field worker Worker
+---@field lane Lane
+---@field jobs Batch
+---@field job? Job Once it has been parsed.
+
+---@param claim Claim
+local function start_with_checks(tx, claim, id, record, state)
+  local job = records.recall(tx, id, record, state)
+  claim.job, job.taken_from = job, claim.lane
+  if not require("workers.starting").may_start(tx, claim.worker, job) then return false end
+  if job.history.has_steps then add_steps(tx, claim.jobs, job) end
+  if state then
+    location.move(tx, job, "running", { worker = claim.worker.id })
+  else
+    location.leave(tx, job, "running")
+  end
+  return true
+end
+
 --- Returns whether the worker gets the job. One without a state is left for `start_together`.
----@param lane Lane
+---@param claim Claim
 ---@param state string|false
-local function pass_checks(tx, jobs, worker, lane, id, record, state)
-  local job ---@type Job?
-  local is_done, result = faults.contain(tx, id, function()
-    job = records.recall(tx, id, record, state)
-    job.taken_from = lane
-    if not require("workers.starting").may_start(tx, worker, job) then return false end
-    if job.history.has_steps then add_steps(tx, jobs, job) end
-    if state then
-      location.move(tx, job, "running", { worker = worker.id })
-    else
-      location.leave(tx, job, "running")
-    end
-    return true
-  end)
+local function pass_checks(tx, claim, id, record, state)
+  claim.job = nil
+  local is_done, result = faults.contain(tx, id, start_with_checks, claim, id, record, state)
+  local job, lane = claim.job, claim.lane
   if not is_done and (not job or job.taken_from) then
     -- It has left the stream and gone nowhere, so it goes back into its lane for later.
     schedule.add(tx, lane, { result, id }, result)
@@ -110,7 +120,7 @@ function batch.claim(tx, jobs, worker, from, count)
   local ids, all_ids, all_records = ready.take(tx, from, count), jobs.ids, jobs.records
   if #ids == 0 then return 0 end
   local found, states = records.read(tx, ids)
-  local plain, bytes, with_extras, before = {}, 0, nil, #all_ids
+  local plain, bytes, with_extras, claim, before = {}, 0, nil, nil, #all_ids
   for i = 1, #ids do
     local id, record, state = ids[i], found[i], states[i]
     if not record then
@@ -119,10 +129,13 @@ function batch.claim(tx, jobs, worker, from, count)
     elseif not (state or records.has_extras(record)) then
       local at = #all_ids + 1
       all_ids[at], all_records[at], plain[#plain + 1], bytes = id, record, id, bytes + #record
-    elseif pass_checks(tx, jobs, worker, from.lane, id, record, state) then
-      batch.add(jobs, id, record, state)
+    else
+      claim = claim or { worker = worker, lane = from.lane, jobs = jobs }
       with_extras = with_extras or {}
-      with_extras[#with_extras + 1] = not state and id or nil
+      if pass_checks(tx, claim, id, record, state) then
+        batch.add(jobs, id, record, state)
+        with_extras[#with_extras + 1] = not state and id or nil
+      end
     end
   end
   if #plain > 0 then start_together(tx, worker, from.lane, plain, bytes) end

@@ -10,16 +10,29 @@ local transaction = require("runtime.transaction")
 local call = redis.call
 local completions = {}
 
-local function complete_with_checks(tx, worker, id, state, result)
-  local record = call("HGET", tx.keys.jobs, id)
-  local job = record and records.parse(id, record, state)
+local function complete_with_checks(tx, worker, at, checked)
+  local id, record = checked.ids[at], checked.records[at]
+  local job = record and records.parse(id, record, checked.states[at])
   if not (job and claims.is_held_by(job, worker.id)) then return end
   job.attempts, job.started = job.attempts + 1, job.history.claimed_at
   if job.history.cancelled then
     finish.job(tx, job, "cancelled")
   else
-    finish.job(tx, job, "complete", result)
+    finish.job(tx, job, "complete", checked.results[at])
   end
+end
+
+---@param checked {ids: string[], states: string[], results: string[], records?: (string|false)[]}
+local function complete_each(tx, worker, checked)
+  batches.flush(tx, tx.keys.jobs)
+  checked.records, tx.turns_to_pass = call("HMGET", tx.keys.jobs, unpack(checked.ids)), {}
+  for at, id in ipairs(checked.ids) do
+    faults.contain(tx, id, complete_with_checks, worker, at, checked)
+  end
+  transaction.spend(tx, #checked.ids / 4) -- even the largest report leaves the agenda some steps
+  local sequences = tx.turns_to_pass --[=[@as string[]]=]
+  tx.turns_to_pass = nil
+  if #sequences > 0 then require("flow.order").pass_turns(tx, sequences) end
 end
 
 --- For the state that plain jobs share while this worker runs them, returns their claim and the
@@ -44,7 +57,7 @@ end
 function completions.record(tx, worker, ids, results)
   if tx.caches.batches then batches.flush(tx, tx.keys.states) end
   local states, plain, fields = call("HMGET", tx.keys.states, unpack(ids)), {}, {}
-  local shared_state, claim, head
+  local shared_state, claim, head, checked
   for i = 1, #ids do
     local id, state, result = ids[i], states[i], results[i]
     if state and state ~= shared_state then
@@ -56,10 +69,12 @@ function completions.record(tx, worker, ids, results)
       claims.count(tx, claim.claimed_from, -1)
       logs.add_completed(tx, id, claim.record_bytes + #result)
     elseif state then
-      faults.contain(tx, id, complete_with_checks, worker, id, state, result)
-      transaction.spend(tx, 0.25) -- even the largest report leaves the agenda some steps
+      checked = checked or { ids = {}, states = {}, results = {} }
+      local at = #checked.ids + 1
+      checked.ids[at], checked.states[at], checked.results[at] = id, state, result
     end
   end
+  if checked then complete_each(tx, worker, checked) end
   if #plain > 0 then
     call("HSET", tx.keys.states, unpack(fields))
     call("SREM", claims.key(tx, worker.id), unpack(plain))
