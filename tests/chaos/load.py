@@ -52,6 +52,8 @@ class Load:
                 self._signal()
                 if rounds % 4 == 0:
                     self._start_workflow()
+                if rounds % 10 == 0:  # more than either limit lets through
+                    self._send([self._call("shared", 0.02, tenant=t) for t in (0, 0, 0, 0, 1, 2)])
                 if rounds % 100 == 10:
                     self._send([self._call("spawning"), self._call("spawning_apart")])
                     self._enqueue_bursts()
@@ -101,7 +103,6 @@ class Load:
         """More than the limits let through at once, and jobs that only the new code fits."""
         self._send([self._call("rated") for _ in range(RATE_LIMIT * 3 // 2)])
         self._send([self._call("limited", 0.03) for _ in range(12)])
-        self._send([self._call("shared", 0.03, tenant=n // 6) for n in range(6 * TENANTS)])
         for _ in range(10):
             request = Second(self._call("versioned")["args"][0], is_new=True)
             terms = SimpleNamespace(sent_at=time.time(), delay=0, parent=None)

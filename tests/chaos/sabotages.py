@@ -78,7 +78,7 @@ SABOTAGES = {
     ),
     "rate": in_lua("rate_holds", "flow/buckets.lua", "= bucket.starts > 0 and", "= false and"),
     "keys": in_lua("keys_hold", "flow/unique.lua", "if not holder then", "if true then"),
-    "order": in_lua("order_holds", "flow/order.lua", "if first then", "if false then"),
+    "order": in_lua("order_holds", "flow/order.lua", "elseif first_id then", "elseif false then"),
     "tenants": in_lua(
         "both_limits_hold",
         "flow/values.lua",

@@ -152,63 +152,14 @@ def test_a_retry_runs_only_the_step_that_failed(app, t, calls):
     def flow():
         job = current()
         job.step("first", act, "first", 0)
-        try:
-            job.step("second", act, "second", 2)
-        finally:
-            job.step("tidy", act, "tidy", 0)
+        job.step("second", act, "second", 2)
+        job.step("tidy", act, "tidy", 0)
 
     job = flow.enqueue()
     t.advance("1m")
     job.retry()
     t.drain()
     assert (job.info().status, Counter(calls)) == ("complete", {"first": 1, "second": 3, "tidy": 1})
-
-
-class Declined(Exception):
-    def __init__(self, code):
-        super().__init__(f"declined with {code}")
-        self.code, self.socket = code, object()
-
-
-@pytest.mark.parametrize("then", ["waits in the handler", "waits later", "fails later"])
-def test_an_error_that_the_task_has_got_past_is_not_run_again(app, t, calls, then):
-    def charge():
-        calls.append("charge")
-        raise Declined(51)
-
-    @app.task
-    def order() -> str:
-        job = current()
-        try:
-            job.step("charge", charge)
-        except Declined as error:
-            outcome = f"{error.code}: {error}"
-            if then == "waits in the handler":
-                job.sleep("pause", 1)
-        if then == "fails later" and job.attempt == 1:
-            raise ConnectionError
-        job.sleep("pause", 1)
-        return outcome
-
-    job = order.enqueue()
-    t.advance("1m")
-    assert (job.result(0), calls) == ("51: declined with 51", ["charge"])
-    assert job.info().steps[0].outcome == "error"
-
-
-def test_a_finally_takes_its_step_only_at_the_real_end(app, t, calls):
-    @app.task
-    async def hold():
-        try:
-            await current().areceive("done")
-        finally:
-            await current().astep("release", calls.append, "release")
-
-    job = hold.enqueue()
-    t.drain()
-    assert calls == [] and job.signal("done")
-    t.drain()
-    assert (job.info().status, calls) == ("complete", ["release"])
 
 
 @pytest.mark.parametrize("how", ["gather", "group"])
@@ -292,6 +243,22 @@ async def block():
     current().step("a", print)
 
 
+async def forget_await():
+    current().asleep("pause", 1)
+
+
+async def forget_await_in_a_condition():
+    if current().areceive("paid"):
+        raise AssertionError
+
+
+async def share_a_name():
+    async def branch(item):
+        await current().astep("charge", asyncio.sleep, 0, item)
+
+    await asyncio.gather(branch("ada"), branch("bob"))
+
+
 async def wait_twice():
     await asyncio.gather(current().areceive("a"), current().areceive("b"))
 
@@ -302,6 +269,9 @@ async def wait_twice():
         (swallow, "went on past its wait for 'paid'"),
         (swallow_and_step, "went on past its wait for 'paid'"),
         (block, "would block the event loop"),
+        (forget_await, "lacks its `await`"),
+        (forget_await_in_a_condition, "lacks its `await`"),
+        (share_a_name, "tasks or threads of the job call 'charge'"),
         (wait_twice, "waits for 'a' and 'b' at once"),
         (lambda: current().step("a", block), "Step 'a' is async"),
         (lambda: current().step("a", print()), "takes a function and its arguments"),

@@ -90,25 +90,35 @@ class JobContext:
         self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Coroutine[Any, Any, Any]:
         """The async twin of `step`. The function may be async, or else must not block."""
-        return self._attempt.open_journal().astep(name, function, args, kwargs)
+        journal = self._attempt.open_journal()
+        key = journal.next_key("step", name)
+        return journal.pending(key, journal.astep(key, function, args, kwargs))
 
     def sleep(self, name: str, duration: Duration) -> None:
         """Give up the slot, and have the task run again from the top after this long."""
-        self._attempt.open_journal().wait_for("sleep", name, _millis(duration, "duration"))
+        self._wait("sleep", name, _millis(duration, "duration"))
 
-    async def asleep(self, name: str, duration: Duration) -> None:
+    def asleep(self, name: str, duration: Duration) -> Coroutine[Any, Any, None]:
         """The async twin of `sleep`."""
-        await self._attempt.open_journal().await_for("sleep", name, _millis(duration, "duration"))
+        return self._await("sleep", name, _millis(duration, "duration"))
 
     def receive(self, name: str, timeout: Duration | None = None) -> Any:
         """The value of the next signal of this name. It waits as `sleep` does, and may time out."""
-        millis = None if timeout is None else _millis(timeout, "timeout")
-        return self._attempt.open_journal().wait_for("receive", name, millis)
+        return self._wait("receive", name, None if timeout is None else _millis(timeout, "timeout"))
 
-    async def areceive(self, name: str, timeout: Duration | None = None) -> Any:
+    def areceive(self, name: str, timeout: Duration | None = None) -> Coroutine[Any, Any, Any]:
         """The async twin of `receive`."""
         millis = None if timeout is None else _millis(timeout, "timeout")
-        return await self._attempt.open_journal().await_for("receive", name, millis)
+        return self._await("receive", name, millis)
+
+    def _wait(self, kind: str, name: str, millis: int | None) -> Any:
+        journal = self._attempt.open_journal()
+        return journal.wait_for(journal.next_key(kind, name), millis)
+
+    def _await(self, kind: str, name: str, millis: int | None) -> Coroutine[Any, Any, Any]:
+        journal = self._attempt.open_journal()
+        key = journal.next_key(kind, name)
+        return journal.pending(key, journal.await_for(key, millis))
 
     @property
     def parents(self) -> "Listing[Job[Any]]":

@@ -33,7 +33,7 @@ _WAITING_FOR: dict[str | None, str] = {
     "sleep": "the end of its sleep {name!r}",
     "receive": "the signal {name!r}",
     "queue": "its paused queue",
-    "fit": "a worker whose version of its task takes these arguments",
+    "fit": "a worker whose version of its task fits its arguments and steps",
     "worker": "a worker that knows the task",
     "rule": "the previous run of its rule",
     "input": "a check of its input",
@@ -92,7 +92,10 @@ class Job(Generic[R_co]):
         await self._core.store.arun(jobs.change_job("retry", self.id))
 
     def run_now(self) -> bool:
-        """Make a scheduled job due now, and return False if it was not scheduled."""
+        """Make a scheduled job due now, or end its sleep. False if it is in neither state.
+
+        A job that waits for a signal runs again from the top, as the workers' code now has it.
+        """
         return self._core.store.run(jobs.change_job("run_now", self.id))
 
     async def arun_now(self) -> bool:

@@ -142,9 +142,12 @@ class Jobs:
             raise InvalidInput(
                 "Say which jobs to cancel: by status, task, queue, rule_id or search."
             )
-        changed, cursor = 0, None
+        changed, cursor, ids = 0, None, []
         while True:
             page = yield from self._find(chosen, cursor, _CHANGE_BATCH)
-            changed += yield from jobs.change_jobs(change, [job.id for job in reversed(page.items)])
+            ids += [job.id for job in page.items]
+            if change != "retry" or not page.cursor:  # retries begin with the oldest of all
+                changed += yield from jobs.change_jobs(change, ids[::-1])
+                ids = []
             if not (cursor := page.cursor):
                 return changed

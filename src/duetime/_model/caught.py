@@ -16,13 +16,19 @@ def _travels(value: object) -> bool:
 def pack_error(error: BaseException) -> bytes:
     """Attributes that are no plain data are left out."""
     args = error.args if _travels(error.args) else (str(error).encode(errors="replace").decode(),)
-    fields = {name: value for name, value in vars(error).items() if _travels(value)}
-    return ANY.encode([type(error).__module__, type(error).__qualname__, args, fields])
+    fields, members = dict(vars(error)), None
+    if isinstance(error, BaseExceptionGroup):
+        args, members = (error.message,), [pack_error(each) for each in error.exceptions]
+    elif isinstance(error, OSError):
+        fields |= {name: at for name in ("filename", "filename2") if (at := getattr(error, name))}
+    fields = {name: value for name, value in fields.items() if _travels(value)}
+    return ANY.encode([type(error).__module__, type(error).__qualname__, args, fields, members])
 
 
 def unpack_error(data: Any) -> Exception | None:
     """None if its class is gone, or cannot be made. Nothing is imported, and no `__init__` runs."""
-    module, name, args, fields = ANY.decode(data)
+    module, name, args, fields, members = ANY.decode(data)
+    args += [[unpack_error(each) for each in members]] if members else []
     kinds: list[type[Exception]] = [Exception]
     for kind in kinds:  # it grows meanwhile
         kinds += type.__subclasses__(kind)
@@ -31,6 +37,7 @@ def unpack_error(data: Any) -> Exception | None:
             with suppress(Exception):
                 error = kind.__new__(kind, *args)
                 error.args = tuple(args)
-                vars(error).update(fields)
+                for field, value in fields.items():
+                    object.__setattr__(error, field, value)
                 return error
     return None

@@ -5,6 +5,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from duetime._model.errors import InvalidInput
 from duetime._model.plain import as_plain
 from duetime._model.text import printable
@@ -12,7 +14,7 @@ from duetime._model.text import printable
 _LONGEST_VALUE = 100
 
 
-class Selector(NamedTuple):
+class Selector(msgspec.Struct, frozen=True, omit_defaults=True):
     """`path` is a parameter, and then any fields or keys within it.
 
     `position` is where that parameter stands, and `default` what a call without it goes by.
@@ -21,6 +23,7 @@ class Selector(NamedTuple):
     path: str
     position: int | None = None
     default: str | None = None
+    is_redacted: bool = False
 
     def text_in(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         """What tells one value from another."""
@@ -39,14 +42,14 @@ class Selector(NamedTuple):
             except (KeyError, AttributeError):
                 kind = type(value).__name__
                 raise InvalidInput(f"{self.path!r}: the {kind} has no field {name!r}.") from None
-        return _as_text(value)
+        return _as_text(value, self.is_redacted)
 
 
-def _as_text(value: Any) -> str:
-    if type(value) is int and abs(value) < 2**64:
+def _as_text(value: Any, is_secret: bool) -> str:
+    if type(value) is int and abs(value) < 2**64 and not is_secret:
         return str(value)
-    if is_secret := hasattr(value, "get_secret_value"):
-        value = value.get_secret_value()
+    if hasattr(value, "get_secret_value"):
+        value, is_secret = value.get_secret_value(), True
     text = printable(str(value.value if isinstance(value, enum.Enum) else as_plain(value)))
     is_kept = len(text) <= _LONGEST_VALUE and not is_secret
     return text if is_kept else hashlib.sha256(text.encode()).hexdigest()

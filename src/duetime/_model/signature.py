@@ -142,11 +142,13 @@ class Signature:
         if not self.has(name := path.partition(".")[0]):
             raise InvalidInput(f"{option}: {self._task} has no parameter {name!r}.")
         parameter, default = self.parameters.parameters[name], None
+        selector = Selector(path, is_redacted=name in self._redacted)
         if parameter.default is not parameter.empty:
             with suppress(InvalidInput):  # then each call has to give it
-                default = Selector(path).text_within(parameter.default)
+                default = selector.text_within(parameter.default)
         is_keyword = parameter.kind is _Kind.KEYWORD_ONLY
-        return Selector(path, None if is_keyword else self._positions[name], default)
+        position = None if is_keyword else self._positions[name]
+        return Selector(path, position, default, selector.is_redacted)
 
     @cached_property
     def hidden(self) -> Hidden:

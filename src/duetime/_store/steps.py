@@ -38,7 +38,8 @@ def _signal(target: dict[str, object], name: str, value: object) -> Operation[bo
     try:
         data = ANY.encode(value)
     except Unfit as error:
-        raise InvalidInput(f"value: a signal has no annotation, and {error}") from None
+        cause = str(error).partition(", or annotate")[0]  # advice that cannot be followed here
+        raise InvalidInput(f"value: a signal has no annotation, so {cause}.") from None
     if len(data) > _LARGEST_SIGNAL:
         raise InvalidInput(f"value: a signal may take 64 KiB, not {len(data):,} bytes.")
     answer = yield from _SIGNAL(target | {"name": check_name(name, "name")}, data)

@@ -13,9 +13,9 @@ from duetime._client.journal import Journal, Stored
 from duetime._client.listing import Listing
 from duetime._client.task import AnyTask
 from duetime._model.payloads import Arguments
-from duetime._model.redaction import secrets_in
+from duetime._model.redaction import Hidden, secrets_in
 from duetime._store.exchange import Outcome
-from duetime._store.stored import History, Record, State, StoredStep
+from duetime._store.stored import History, Record, State, StoredStep, pack
 
 if TYPE_CHECKING:
     from duetime._worker.offloads import Offloads
@@ -95,7 +95,10 @@ class Attempt(msgspec.Struct, eq=False):
         """The texts to keep out of logs and errors."""
         if self._secrets is None:
             self._secrets = secrets_in(self.record.payload, self.task._signature.hidden)
-        return self._secrets
+        if not self.journal:
+            return self._secrets
+        in_steps = secrets_in(pack([None, *map(msgspec.Raw, self.journal.values)]), Hidden())
+        return sorted([*self._secrets, *in_steps], key=len, reverse=True)
 
     def drop_payload(self) -> None:
         """For large arguments, which would take their memory twice."""

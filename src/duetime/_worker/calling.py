@@ -93,8 +93,8 @@ def _enter(attempt: Attempt, layers: Layers, stack: ExitStack) -> None:
 def _after_return(attempt: Attempt, value: object) -> Ending:
     if attempt.cancelled:  # it may have seen that, and returned with its work half done
         return Stopped()
-    if attempt.journal and attempt.journal.wait:
-        return outcome_of(attempt, attempt.journal.swallowed())
+    if (journal := attempt.journal) and (journal.misuse or journal.wait):
+        return outcome_of(attempt, journal.misuse or journal.swallowed())
     codec = attempt.task._signature.result
     if value is None and type(None) in codec.safe_types:
         return NIL
@@ -112,7 +112,7 @@ def after_error(attempt: Attempt, error: BaseException) -> Ending:
     if attempt.cancelled:
         return Stopped(stack_of_error(error), error.__traceback__)
     if journal := attempt.journal:
-        members = members_of(error := journal.second_wait or error)
+        members = members_of(error := journal.misuse or error)
         if journal.wait and all(isinstance(each, Suspend) for each in members):
             journal.keep_caught_errors()
             return Outcome(attempt.job_id, "wait", wait=journal.wait)

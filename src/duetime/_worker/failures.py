@@ -101,6 +101,8 @@ def _wait_before_retry(attempt: Attempt, error: BaseException) -> int | None:
     settings, members = attempt.task._settings, members_of(error)
     if attempt.is_last or any(isinstance(each, Abort) for each in members):
         return None
+    if attempt.journal and attempt.journal.is_final(error):
+        return None
     retried = (Retry, Snooze, settings.retry_on)
     if not (isinstance(error, retried) or all(isinstance(each, retried) for each in members)):
         return None

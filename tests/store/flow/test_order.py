@@ -147,3 +147,61 @@ def test_a_path_that_leads_nowhere_is_refused(app):
         task.enqueue({"to": "ada"})
     with pytest.raises(InvalidInput, match="no value for"):
         task.enqueue()
+
+
+def run_all(app, *jobs):
+    app.worker().run(until_idle=True)
+    assert [job.info().status for job in jobs] == ["complete"] * len(jobs)
+
+
+def test_a_parent_that_is_replaced_into_its_childs_line_goes_first(app, deliver):
+    parent = deliver.using(key="k").enqueue(1, "a")
+    child = deliver.using(after=parent).enqueue(2, "b")
+    deliver.using(key="k", replace=True).enqueue(1, "b")
+    run_all(app, parent, child, deliver.enqueue(3, "b"))
+
+
+def test_jobs_from_before_a_deploy_go_before_those_that_wait_for_them(make_app):
+    def body(customer, waits):
+        return waits and current().receive("go")
+
+    old, new = make_app(), make_app()
+    before, now = old.task(name="t")(body), new.task(name="t", ordered_by="customer")(body)
+    holder = before.using(key="k").enqueue("a", True)
+    old.worker().run(until_idle=True)
+    follow_up = now.using(key="k", replace=True).enqueue("a", False)
+    parent = before.enqueue("b", False)
+    child = now.using(after=parent.id).enqueue("b", False)
+    assert holder.signal("go") and follow_up.signal("go")
+    run_all(new, holder, follow_up, parent, child)
+
+
+def test_a_parent_that_is_retried_after_its_child_goes_first(app, deliver):
+    others = app.enqueue_many([app.task(name="other")(lambda: None).bind()] * 1500)
+    app.worker().run(until_idle=True)
+    parent = deliver.enqueue(1)
+    child = deliver.using(after=[*others, parent], when="ended").enqueue(2)
+    assert child.cancel() and parent.cancel()
+    app.worker().run(until_idle=True)
+    child.retry()
+    parent.retry()
+    run_all(app, parent, child)
+
+
+def test_jobs_that_are_retried_together_keep_their_order(app):
+    ran = []
+    task = app.task(name="t", ordered_by="line", retries=0)(
+        lambda line, n: ran.append(n) or 1 / (len(ran) > 300)
+    )
+    jobs = app.enqueue_many(task.bind("a", n) for n in range(300))
+    app.worker().run(until_idle=True)
+    app.jobs.retry(task="t")
+    run_all(app, *jobs)
+    assert ran == [*range(300)] * 2
+
+
+def test_a_redacted_value_is_in_no_key_name(app, stored):
+    options = {"ordered_by": "token", "limit": Limit(concurrency=1, per="token")}
+    task = app.task(name="t", redact=["token"], **options)(lambda token: None)
+    app.enqueue_many([task.bind("sekrit-99")] * 2)
+    assert "sekrit" not in str(stored.names())

@@ -9,6 +9,7 @@ local records = require("jobs.records")
 local requeueing = require("workers.requeueing")
 local rules = require("rules.rules")
 local status = require("jobs.status")
+local steps = require("jobs.steps")
 local transaction = require("runtime.transaction")
 local unique = require("flow.unique")
 local waits = require("flow.waits")
@@ -40,6 +41,7 @@ function changes.retry(tx, job)
   for _, name in ipairs({ "has_pins", "has_parents", "round", "order", "has_steps" }) do
     job.history[name] = before[name]
   end
+  if before.has_steps and job.location == "failed" then steps.forget_timeout(tx, job) end
   if job.extras.key then unique.set(tx, job, job.id) end
   if rule then manual.add(tx, rule, job) end
   if job.order then order.join(tx, job, transaction.reserve_numbers(tx, 1)) end
@@ -50,8 +52,8 @@ end
 
 function changes.run_now(tx, job)
   local history = job.history
-  if job.location == "blocked" and history.waits_for == "sleep" then
-    waits.finish(tx, job, "done", tx.now)
+  if job.location == "blocked" and history.wait then
+    waits.cut_short(tx, job)
     return "done"
   end
   if status.of_job(tx, job) ~= "scheduled" then return "not_scheduled" end

@@ -6,6 +6,7 @@ local collections = require("runtime.collections")
 local finish = require("jobs.finish")
 local location = require("jobs.location")
 local logs = require("jobs.logs")
+local order = require("flow.order")
 local pins = require("jobs.pins")
 local problems = require("jobs.problems")
 local records = require("jobs.records")
@@ -155,7 +156,10 @@ function dependencies.link_some(tx, child_id)
     cursor.done = cursor.done + #ids
     transaction.spend(tx, #ids)
     if not (child and is_waiting(child) and link(tx, child, ids)) then return nil end
-    if #ids < BATCH then return location.remove_blocker(tx, child, "job") end
+    if #ids < BATCH then
+      order.go_last(tx, child) -- a parent in its sequence may have been retried since
+      return location.remove_blocker(tx, child, "job")
+    end
     records.save_state(tx, child)
     return tx.now
   end)

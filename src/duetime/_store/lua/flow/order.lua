@@ -4,21 +4,30 @@ local agenda = require("runtime.agenda")
 local errors = require("runtime.errors")
 local location = require("jobs.location")
 local records = require("jobs.records")
+local transaction = require("runtime.transaction")
 
 local call = redis.call
 local order = {}
 
---- The caller adds or moves the job. It never goes before the first, which may be running.
+--- The caller adds or moves the job. It goes before the first only if that waits for a job, which
+--- may be this one.
 ---@param tx Transaction
 ---@param job Job
 ---@param place? number By default, that of its id.
 function order.join(tx, job, place)
   if not job.order then return end
   local key = tx.keys.order .. job.order
-  local first, its_place = unpack(call("ZRANGE", key, "0", "0", "WITHSCORES"))
-  place = math.max(place or tonumber(job.id, 16), first and its_place + 1 or 0)
+  local first_id, first_place = unpack(call("ZRANGE", key, "0", "0", "WITHSCORES"))
+  place = place or tonumber(job.id, 16)
+  local first = first_id and place < tonumber(first_place) and records.load(tx, first_id)
+  if first and (location.has_blocker(first, "job") or location.has_blocker(first, "key")) then
+    if not location.has_blocker(first, "order") then location.add_blocker(first, "order") end
+    records.save_state(tx, first)
+  elseif first_id then
+    place = math.max(place, first_place + 1)
+    location.add_blocker(job, "order")
+  end
   call("ZADD", key, string.format("%d", place), job.id)
-  if first then location.add_blocker(job, "order") end
 end
 
 local function unblock(tx, id, record, state)
@@ -58,6 +67,15 @@ function order.leave(tx, job)
   else
     order.pass_turns(tx, { job.order })
   end
+end
+
+--- Puts the job last. The caller moves it.
+---@param tx Transaction
+---@param job Job
+function order.go_last(tx, job)
+  if not job.order then return end
+  order.leave(tx, job)
+  order.join(tx, job, transaction.reserve_numbers(tx, 1))
 end
 
 return order

@@ -77,7 +77,8 @@ local function replace(tx, old, new, payload)
   if old.order ~= new.order then
     order.leave(tx, old)
     old.order, history.order = new.order, nil
-    order.join(tx, old, transaction.reserve_numbers(tx, 1))
+    -- One that others wait for must stay before them.
+    order.join(tx, old, not history.has_dependents and transaction.reserve_numbers(tx, 1) or nil)
   end
   location.move(tx, old, "queued", { due = new.history.due, record = new.record, limit = false })
   if payload then

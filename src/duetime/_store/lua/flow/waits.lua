@@ -64,6 +64,16 @@ function waits.finish(tx, job, outcome, due, value)
   location.remove_blocker(tx, job, kind, due)
 end
 
+--- A sleep is over. A receive has no outcome, so the task comes to it again, unless it has changed.
+---@param tx Transaction
+---@param job Job
+function waits.cut_short(tx, job)
+  if job.history.wait.kind == "sleep" then return waits.finish(tx, job, "done", tx.now) end
+  waits.call_off(tx, job)
+  job.history.wait = nil
+  location.remove_blocker(tx, job, "receive", tx.now)
+end
+
 --- The handler of a wait whose time is up.
 ---@type Handler
 function waits.time_out(tx, id)

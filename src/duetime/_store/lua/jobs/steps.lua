@@ -36,6 +36,17 @@ function steps.add(tx, job, fields)
   steps.resize(tx, job, #step)
 end
 
+--- If the job's last call is a receive that timed out, it is to wait again.
+---@param tx Transaction
+---@param job Job
+function steps.forget_timeout(tx, job)
+  local last = call("LINDEX", tx.keys.steps .. job.id, "-1")
+  if last and select(7, cmsgpack.unpack_limit(last, 6, #HEAD)) == "timeout" then
+    call("RPOP", tx.keys.steps .. job.id)
+    steps.resize(tx, job, -#last)
+  end
+end
+
 --- Stores what a worker reports, for the jobs that it holds. Only a job's first reads its state.
 ---@param tx Transaction
 ---@param worker_id string
