@@ -77,3 +77,4 @@ class Queue(Adapter):
                 list(pool.map(run_sync, range(count)))
         else:
             await asyncio.gather(*map(run, range(count)))
+        await asyncio.Event().wait()

@@ -150,7 +150,8 @@ function limits.withdraw(tx, job, lane)
   if own ~= backlog then
     local count = was_held and "held" or "admitted"
     own[count] = own[count] - 1
-    values.place(tx, backlog, own)
+    -- The claim of its last admitted job is soon enough.
+    if not job.taken_from or own.admitted == 0 then values.place(tx, backlog, own) end
   end
 
   if backlog.held == 0 then
