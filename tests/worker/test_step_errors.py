@@ -99,6 +99,20 @@ def test_what_a_step_has_undone_is_not_built_on_by_a_retry(app, t, calls, act):
     assert (job.info().status, calls) == ("failed", ["reserve", "ship", "release", "release"])
 
 
+def test_a_task_can_undo_at_its_last_attempt_only(app, t, calls):
+    @app.task(retries=2)
+    def order():
+        try:
+            current().step("ship", lambda: calls.append("ship") or 1 / 0)
+        finally:
+            if current().is_last_attempt:
+                current().step("release", calls.append, "release")
+
+    job = order.enqueue()
+    t.advance("1m")
+    assert (job.info().status, calls) == ("failed", ["ship", "ship", "ship", "release"])
+
+
 @pytest.mark.parametrize("error", [Retry(), Snooze(1)])
 def test_a_finally_waits_while_the_task_asks_to_run_again(app, t, calls, act, error):
     @app.task

@@ -27,7 +27,7 @@ local FORGET_BATCH = 200
 
 --- Its fields without their names, which would cost more to read than all else that is done.
 ---@param b Bucket
-function buckets.pack(b)
+local function pack(b)
   -- stylua: ignore
   return cmsgpack.pack(
     b.name, b.concurrency, b.starts, b.period, b.running, b.started, b.waiting, b.in_line,
@@ -62,7 +62,7 @@ local function save(tx, loaded)
       call("RPUSH", tx.keys.starts .. key, cmsgpack.pack(tx.now, bucket.new_starts))
     end
     if bucket.running > 0 or bucket.started > 0 or bucket.waiting > 0 then
-      kept[#kept + 1], kept[#kept + 2] = key, buckets.pack(bucket)
+      kept[#kept + 1], kept[#kept + 2] = key, pack(bucket)
     else
       dropped[#dropped + 1] = key
     end

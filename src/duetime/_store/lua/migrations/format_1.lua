@@ -1,6 +1,8 @@
 --- Converts format 1 to format 2. The records of jobs, completed jobs, statistics, keys and
 --- definitions of rules are the same in both, and are not touched.
 local agenda = require("runtime.agenda")
+local backlogs = require("flow.backlogs")
+local buckets = require("flow.buckets")
 local claims = require("jobs.claims")
 local collections = require("runtime.collections")
 local coverage_1 = require("migrations.coverage_1")
@@ -166,34 +168,22 @@ end
 
 local function convert_bucket(tx, key, packed)
   local running, started, gates, name, numbers = cmsgpack.unpack(packed)
-  local concurrency, starts, period = unpack(numbers)
   local waiting = 0
   for lane_name, gate in pairs(gates) do
     local backlog_key, admitted, held = key .. "\t" .. lane_name, unpack(gate)
     local backlog =
       { admitted = admitted, held = held, reserved = 0, due_at = held > 0 and tx.now or nil }
     if admitted + held > 0 then
-      call("HSET", tx.keys.backlogs, backlog_key, require("flow.backlogs").pack(backlog))
+      call("HSET", tx.keys.backlogs, backlog_key, backlogs.pack(backlog))
     end
     rename(old(tx, "pen:" .. backlog_key), tx.keys.held .. backlog_key)
     agenda.schedule(tx, agenda.item("backlog", backlog_key), backlog.due_at)
     waiting = waiting + admitted + held
     transaction.spend(tx)
   end
-  local bucket = {
-    name = name,
-    concurrency = concurrency,
-    starts = starts,
-    period = period,
-    running = running,
-    started = started,
-    waiting = waiting,
-    in_line = 0,
-    reserved = 0,
-    reserved_until = 0,
-    passed_over = 0,
-  }
-  call("HSET", tx.keys.buckets, key, require("flow.buckets").pack(bucket))
+  local limit = records.parse_limit({ name, "", unpack(numbers) })
+  local bucket = buckets.load(tx, key, limit) --[[@as Bucket]]
+  bucket.running, bucket.started, bucket.waiting = running, started, waiting
   call("HDEL", old(tx, "buckets"), key)
   return transaction.spend(tx)
 end
