@@ -16,9 +16,11 @@ import time
 import pytest
 
 from duetime import Abort, DuetimeError, InvalidInput, JobFailed, Snooze, current
+from duetime._store.exchange import Outcome, is_idle
 from duetime._worker.pool import pool
 from duetime._worker.pool.memory import available_memory
 from duetime.testing import harness
+from support.by_hand import HandWorker
 from support.processes import is_running
 from support.waiting import wait_for_status, wait_until
 
@@ -200,6 +202,21 @@ def test_a_crash_uses_no_retry_and_the_third_fails_only_that_job(app):
     with pytest.raises(JobFailed, match=r"WorkerCrashed: job process \d+ exited with code 7"):
         poison.result(0)
     assert (poison.info().attempts, lucky.result(0)) == (3, True)
+
+
+@pytest.mark.parametrize("cause", ["no process is ready", "its worker crashed"])
+def test_a_worker_is_not_idle_while_a_suspect_is_put_off(app, clock, cause):
+    job = app.task(name="t")(lambda: None).enqueue()
+    worker, crash = HandWorker(app), Outcome(job.id, "crash", ("WorkerCrashed", "", ""))
+    worker.exchange()
+    worker.exchange(outcomes=[crash])
+    if cause == "its worker crashed":
+        worker.leave(crashed=True)
+        worker = HandWorker(app)
+    else:
+        worker.exchange(outcomes=[crash])
+        worker.exchange(outcomes=[Outcome(job.id, "decline", None, "d", 100)])
+    assert not app._core.store.run(is_idle(worker.id))
 
 
 def test_a_process_that_died_while_idle_costs_no_attempt(app, working):

@@ -60,7 +60,12 @@ local function change_for(tx, job, outcome)
   if verb == "park" then return { lane_kind = "unknown" } end
   if verb == "release" or NOT_STARTED[verb] then
     local due = outcome.due_millis and records.due_time(tx, "d", outcome.due_millis)
-    return { due = due, lane_kind = suspects.lane_kind(job) or "returned", limit = outcome.limit }
+    return {
+      due = due,
+      lane_kind = suspects.lane_kind(job) or "returned",
+      limit = outcome.limit,
+      is_retrying = due and job.history.crashes > 0 or nil,
+    }
   end
   -- One that needs a new permit, or has been paused, keeps its due time and so its turn.
   local due = verb ~= "again"

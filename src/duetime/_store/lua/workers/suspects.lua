@@ -44,11 +44,11 @@ function suspects.record_crash(tx, job, problem, was_its_own)
     local is_spread = history.crashes == TAKES_TURNS_AFTER and not was_its_own
     local due = is_spread
       and tx.now + tonumber(string.sub(redis.sha1hex(job.id), 1, 6), 16) % SPREAD
-    requeueing.requeue(
-      tx,
-      job,
-      { due = due or nil, lane_kind = suspects.lane_kind(job) or "returned" }
-    )
+    requeueing.requeue(tx, job, {
+      due = due or nil,
+      lane_kind = suspects.lane_kind(job) or "returned",
+      is_retrying = is_spread or nil,
+    })
   end
 end
 
