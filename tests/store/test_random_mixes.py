@@ -30,7 +30,7 @@ def test_a_planted_permit_leak_is_caught(make_app, stored, clock):
     leak = planted(("jobs/location.lua", give_back, unless_cancelled))
 
     def run_every_seed():
-        for seed in range(12):
+        for seed in range(10, 22):
             live_through(World(make_app, stored, clock, seed))
             stored.roll_back({})
             clock.advance(0)
