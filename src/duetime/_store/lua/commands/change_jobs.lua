@@ -10,7 +10,6 @@ local requeueing = require("workers.requeueing")
 local rules = require("rules.rules")
 local status = require("jobs.status")
 local steps = require("jobs.steps")
-local transaction = require("runtime.transaction")
 local unique = require("flow.unique")
 local waits = require("flow.waits")
 
@@ -44,7 +43,7 @@ function changes.retry(tx, job)
   if before.has_steps and job.location == "failed" then steps.forget_timeout(tx, job) end
   if job.extras.key then unique.set(tx, job, job.id) end
   if rule then manual.add(tx, rule, job) end
-  if job.order then order.join(tx, job, transaction.reserve_numbers(tx, 1)) end
+  order.go_last(tx, job)
   if must_wait then dependencies.wait_again(tx, job) end
   requeueing.requeue(tx, job, { limit = false })
   return "done"

@@ -3,7 +3,7 @@
 --- Jobs that also have a limit for each value are a backlog of their own, whose place ends in a line
 --- break. Each value has a backlog within that one, whose key goes on with its own bucket's.
 local agenda = require("runtime.agenda")
-local collections = require("runtime.collections")
+local batches = require("runtime.batches")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -45,17 +45,11 @@ local function from_fields(key, held, admitted, reserved, reserved_until, is_ser
   }
 end
 
-local function save(tx, loaded)
-  local kept, dropped = {}, {}
-  for key, backlog in pairs(loaded) do
-    if backlog.held > 0 or backlog.admitted > 0 then
-      kept[#kept + 1], kept[#kept + 2] = key, backlogs.pack(backlog)
-    else
-      dropped[#dropped + 1] = key
-    end
-  end
-  collections.update_hash(tx.keys.backlogs, kept, dropped)
+local function pack_if_kept(backlog)
+  return (backlog.held > 0 or backlog.admitted > 0) and backlogs.pack(backlog) or nil
 end
+
+local function save(tx, loaded) batches.save_hash(tx, tx.keys.backlogs, loaded, pack_if_kept) end
 
 ---@param tx Transaction
 ---@param key string

@@ -1,5 +1,5 @@
 --- A bucket counts the permits of one limit, or of one value of its `per`.
-local collections = require("runtime.collections")
+local batches = require("runtime.batches")
 local transaction = require("runtime.transaction")
 
 local call = redis.call
@@ -55,19 +55,17 @@ local function from_fields(key, name, concurrency, starts, period, running, star
   }
 end
 
+local function pack_if_kept(bucket)
+  return (bucket.running > 0 or bucket.started > 0 or bucket.waiting > 0) and pack(bucket) or nil
+end
+
 local function save(tx, loaded)
-  local kept, dropped = {}, {}
   for key, bucket in pairs(loaded) do
     if bucket.new_starts then
       call("RPUSH", tx.keys.starts .. key, cmsgpack.pack(tx.now, bucket.new_starts))
     end
-    if bucket.running > 0 or bucket.started > 0 or bucket.waiting > 0 then
-      kept[#kept + 1], kept[#kept + 2] = key, pack(bucket)
-    else
-      dropped[#dropped + 1] = key
-    end
   end
-  collections.update_hash(tx.keys.buckets, kept, dropped)
+  batches.save_hash(tx, tx.keys.buckets, loaded, pack_if_kept)
 end
 
 --- Stores the numbers that a worker declares, and returns whether they are new.

@@ -26,7 +26,7 @@ end
 
 --- Like `redis.call(command, key, first, second)`, but later, and with no reply.
 ---@param tx Transaction
----@param command "HSET"|"SADD"|"SREM"
+---@param command "HSET"|"HDEL"|"SADD"|"SREM"
 ---@param key string
 ---@param first string
 ---@param second? string
@@ -39,6 +39,26 @@ function batches.write(tx, command, key, first, second)
   else
     batches.flush(tx, key)
     by_key[key] = { command, key, first, second }
+  end
+end
+
+--- Saves records into a hash, with one command for those that stay and one for those that go.
+---@param tx Transaction
+---@param key string
+---@param loaded table<string, table> By field.
+---@param pack_if_kept fun(record: table): string?
+function batches.save_hash(tx, key, loaded, pack_if_kept)
+  local dropped = {}
+  for field, record in pairs(loaded) do
+    local packed = pack_if_kept(record)
+    if packed then
+      batches.write(tx, "HSET", key, field, packed)
+    else
+      dropped[#dropped + 1] = field
+    end
+  end
+  for _, field in ipairs(dropped) do
+    batches.write(tx, "HDEL", key, field)
   end
 end
 

@@ -20,19 +20,6 @@ function collections.pop_scored_up_to(key, score, limit)
   return members
 end
 
-local function call_in_parts(command, key, words)
-  for first = 1, #words, 4000 do -- `unpack` fails near 8,000 values
-    call(command, key, unpack(words, first, math.min(first + 3999, #words)))
-  end
-end
-
----@param kept string[] It alternates fields and their new values.
----@param dropped string[] Other fields.
-function collections.update_hash(key, kept, dropped)
-  call_in_parts("HSET", key, kept)
-  call_in_parts("HDEL", key, dropped)
-end
-
 --- For a sorted set whose scores are all equal.
 ---@param after? string The last member of the part before.
 ---@return string[] members The first `limit` of those that begin with `prefix`.
