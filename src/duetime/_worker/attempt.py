@@ -74,6 +74,7 @@ class Attempt(msgspec.Struct, eq=False):
     has_stepped: bool = False
     _context: JobContext | None = None
     _secrets: list[str] | None = None
+    _values_searched: int = 0
 
     @property
     def context(self) -> JobContext:
@@ -95,10 +96,12 @@ class Attempt(msgspec.Struct, eq=False):
         """The texts to keep out of logs and errors."""
         if self._secrets is None:
             self._secrets = secrets_in(self.record.payload, self.task._signature.hidden)
-        if not self.journal:
-            return self._secrets
-        in_steps = secrets_in(pack([None, *map(msgspec.Raw, self.journal.values)]), Hidden())
-        return sorted([*self._secrets, *in_steps], key=len, reverse=True)
+        # Each log line asks, so a step's outcome is searched only once.
+        if self.journal and (new := self.journal.values[(searched := self._values_searched) :]):
+            in_steps = secrets_in(pack([None, *map(msgspec.Raw, new)]), Hidden())
+            self._secrets = sorted({*self._secrets, *in_steps}, key=len, reverse=True)
+            self._values_searched = searched + len(new)
+        return self._secrets
 
     def drop_payload(self) -> None:
         """For large arguments, which would take their memory twice."""
